@@ -32,6 +32,15 @@ pub struct Contents {
     pub helpers: Vec<ObjectId>,
     /// A refresh found the stored rows at odds with a change, so the next one must rebuild.
     pub suspect: bool,
+    /// The rows were written without helper tables or indexes. The next incremental step makes them.
+    #[serde(default)]
+    pub bare: bool,
+}
+
+impl Contents {
+    pub fn consumed(&self, source: ObjectId) -> Option<Timestamp> {
+        self.frontier.iter().find(|(id, _)| *id == source).map(|(_, at)| *at)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

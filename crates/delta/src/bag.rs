@@ -4,7 +4,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::SchemaRef;
 use freshet_base::Result;
-use freshet_types::{KeyHash, KeyMap, Weighted, batch_of, hash_rows, take_rows};
+use freshet_types::{KeyHash, KeyMap, KeySet, Weighted, batch_of, hash_rows, take_rows};
 use rayon::prelude::*;
 
 #[derive(Clone, Debug, Default)]
@@ -37,6 +37,22 @@ impl Bag {
         self.chunks.iter().map(Weighted::len).sum()
     }
 
+    pub(crate) fn total_weight(&self) -> i64 {
+        self.chunks.iter().flat_map(|chunk| chunk.weights.iter()).sum()
+    }
+
+    /// Whether it is known that no row has both signs.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled || self.is_empty()
+    }
+
+    pub(crate) fn negated(mut self) -> Self {
+        for chunk in &mut self.chunks {
+            chunk.weights = chunk.weights.iter().map(|weight| -weight).collect();
+        }
+        self
+    }
+
     pub(crate) fn sum(bags: impl IntoIterator<Item = Self>) -> Self {
         bags.into_iter().flat_map(|bag| bag.chunks).collect()
     }
@@ -54,12 +70,41 @@ impl Bag {
         Ok(self.chunks.par_iter().map(each).collect::<Result<Vec<_>>>()?.into_iter().collect())
     }
 
+    /// As [`Self::map`], where different rows stay different.
+    pub(crate) fn map_one_to_one(
+        &self,
+        each: impl Fn(&Weighted) -> Result<Weighted> + Sync + Send,
+    ) -> Result<Self> {
+        Ok(Self { cancelled: self.cancelled, ..self.map(each)? })
+    }
+
     /// The hash of `key` for each row of each chunk.
     pub(crate) fn hashes(&self, key: &[usize]) -> Result<Vec<Vec<KeyHash>>> {
         self.chunks.par_iter().map(|chunk| hash_rows(&chunk.rows, key)).collect()
     }
 
-    /// All its rows in one chunk.
+    pub(crate) fn keys(&self, key: &[usize]) -> Result<KeySet> {
+        Ok(self.hashes(key)?.into_iter().flatten().collect())
+    }
+
+    /// The rows for which `keep`, given their entry in `hashes` and their weight, says so.
+    pub(crate) fn with_keys(
+        &self,
+        hashes: &[Vec<KeyHash>],
+        keep: impl Fn(&KeyHash, i64) -> bool,
+    ) -> Result<Self> {
+        let chunks = self.chunks.iter().zip(hashes);
+        chunks
+            .map(|(chunk, hashes)| chunk.select(|row, weight| keep(&hashes[row], weight)))
+            .collect()
+    }
+
+    /// `deletions` are some of its rows, with negative weights.
+    pub(crate) fn without(self, deletions: Weighted) -> Result<Self> {
+        Self::sum([self, Self::from_iter([deletions])]).cancel()
+    }
+
+    /// All its rows in one chunk, with as many of their columns as `schema` has.
     pub(crate) fn concat(&self, schema: &SchemaRef) -> Result<Weighted> {
         if self.is_empty() {
             return Ok(Weighted::uniform(RecordBatch::new_empty(schema.clone()), 1));

@@ -28,14 +28,20 @@
 //! Internal to Freshet: no stable API.
 
 mod bag;
+mod explain;
 mod lower;
 mod placeholder;
+mod plans;
 mod program;
 mod rules;
+mod sorted;
 mod step;
 mod tables;
+mod volume;
 
 pub use bag::Bag;
+pub use explain::{Operator, SourceNames, Work};
 pub use placeholder::source_table;
 pub use program::{Program, State};
 pub use tables::{Resources, SourceId, StateId, Table, Tables};
+pub use volume::Volume;

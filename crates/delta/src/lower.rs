@@ -1,62 +1,108 @@
 //! Chooses a rule for each node of a normalized plan. Whatever has no rule of its own is recomputed.
 
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
-use freshet_base::Result;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Projection, TableScan};
+use freshet_base::{Code, Error, Result};
+use freshet_execute::{Shared, normalize, reads_clock};
 
 use crate::Program;
 use crate::placeholder::{StandsFor, stands_for};
-use crate::program::{NodeId, column};
-use crate::rules::{aggregate, filter, join, project, recompute, source, union};
+use crate::plans::placed;
+use crate::program::NodeId;
+use crate::rules::{
+    aggregate, filter, flatten, join, limit, moving_filter, project, recompute, source, top_rows,
+    union, window,
+};
 
-impl Program {
-    /// Adds the nodes of `plan`. The last one added is its output.
-    pub(crate) fn lower(&mut self, plan: &LogicalPlan) -> Result<NodeId> {
+#[derive(Default)]
+pub struct Lowering {
+    pub program: Program,
+    shared: Vec<(Arc<Shared>, NodeId)>,
+}
+
+impl Lowering {
+    pub fn query(&mut self, plan: LogicalPlan) -> Result<NodeId> {
+        let plan = normalize(plan)?;
+        plan.apply(|node| {
+            let filters = matches!(node, LogicalPlan::Filter(_))
+                || matches!(node, LogicalPlan::Join(join) if join.join_type == JoinType::Inner);
+            if !filters {
+                forbid_clock(node).map_err(freshet_execute::carry)?;
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        self.lower(&plan)
+    }
+
+    /// Adds the nodes of `plan`, and gives the one that has its output.
+    pub fn lower(&mut self, plan: &LogicalPlan) -> Result<NodeId> {
         match plan {
             LogicalPlan::TableScan(scan) if let Some(StandsFor::Source(id)) = stands_for(plan) => {
-                Ok(source::add(self, id, scan))
+                Ok(source::add(&mut self.program, id, scan))
+            }
+            LogicalPlan::TableScan(scan) if let Some(shared) = Shared::of(scan) => {
+                self.shared(shared, scan)
             }
             LogicalPlan::Filter(node) => {
-                let input = self.lower(&node.input)?;
-                filter::add(self, input, placed(&node.predicate, node.input.schema())?)
+                let input = top_rows::lower_under(self, &node.predicate, &node.input)?;
+                filter::add(&mut self.program, input, placed(&node.predicate, node.input.schema())?)
+            }
+            LogicalPlan::Projection(node)
+                if let Some(join) = moving_filter::subquery_filter(node)? =>
+            {
+                moving_filter::lower(self, node, join)
             }
             LogicalPlan::Projection(node) => {
                 let input = self.lower(&node.input)?;
-                let exprs = node.expr.iter().map(|expr| placed(expr, node.input.schema()));
-                project::add(self, input, exprs.collect::<Result<_>>()?)
+                project::add(&mut self.program, input, exprs_of(node)?)
             }
             LogicalPlan::Union(node) => {
-                let inputs =
-                    node.inputs.iter().map(|input| self.lower(input)).collect::<Result<_>>()?;
-                Ok(union::add(self, inputs))
+                let inputs = node.inputs.iter().map(|input| self.lower(input));
+                let inputs = inputs.collect::<Result<_>>()?;
+                Ok(union::add(&mut self.program, inputs))
             }
-            LogicalPlan::Join(node) if node.join_type == JoinType::Inner => join::add(self, node),
-            LogicalPlan::Aggregate(node) if let Some(calls) = aggregate::calls_of(node)? => {
-                let input = self.lower(&node.input)?;
-                let keys = node.group_expr.iter().map(|key| placed(key, node.input.schema()));
-                aggregate::add(self, input, keys.collect::<Result<_>>()?, calls)
+            LogicalPlan::Join(node) => join::lower(self, node),
+            LogicalPlan::Aggregate(node) => aggregate::lower(self, node),
+            LogicalPlan::Window(node) => window::lower(self, node, None),
+            LogicalPlan::Unnest(node) if let LogicalPlan::Projection(lists) = &*node.input => {
+                flatten::lower(self, node, lists)
             }
+            LogicalPlan::Limit(_) => limit::lower(self, plan),
             // A table has no order.
             LogicalPlan::Sort(node) if node.fetch.is_none() => self.lower(&node.input),
-            _ => recompute::add(self, plan),
+            _ => recompute::lower(self, plan),
+        }
+    }
+
+    /// It is kept, or else plans and lookups would pass through it once for each use.
+    fn shared(&mut self, shared: Arc<Shared>, scan: &TableScan) -> Result<NodeId> {
+        let id = match self.shared.iter().find(|(known, _)| Arc::ptr_eq(known, &shared)) {
+            Some(&(_, id)) => id,
+            None => {
+                let id = self.query(shared.plan.clone())?;
+                self.program.keep(id);
+                self.shared.push((shared, id));
+                id
+            }
+        };
+        match &scan.projection {
+            Some(columns) => project::pick(&mut self.program, id, columns.iter().copied()),
+            None => Ok(id),
         }
     }
 }
 
-/// `expr` with each column named by its place in `schema`.
-pub fn placed(expr: &Expr, schema: &DFSchema) -> Result<Expr> {
-    placed_at(expr, schema, |place| place)
+/// Its expressions, over the places of its input.
+pub fn exprs_of(node: &Projection) -> Result<Vec<Expr>> {
+    node.expr.iter().map(|expr| placed(expr, node.input.schema())).collect()
 }
 
-/// As [`placed`], for columns that have since `moved`.
-pub fn placed_at(expr: &Expr, schema: &DFSchema, moved: impl Fn(usize) -> usize) -> Result<Expr> {
-    let renamed = expr.clone().transform_up(|part| {
-        Ok(match part {
-            Expr::Column(name) => Transformed::yes(column(moved(schema.index_of_column(&name)?))),
-            Expr::Alias(alias) => Transformed::yes(*alias.expr),
-            other => Transformed::no(other),
-        })
-    });
-    Ok(renamed?.data)
+/// A value that comes from the clock would change in every row with every refresh.
+pub fn forbid_clock(node: &LogicalPlan) -> Result<()> {
+    if node.expressions().iter().any(reads_clock) {
+        return Err(Error::new(Code::NOT_DETERMINISTIC, "The clock is read outside a filter."));
+    }
+    Ok(())
 }

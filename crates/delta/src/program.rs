@@ -2,37 +2,57 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::Column;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::logical_expr::LogicalPlan;
 use freshet_base::Result;
-use freshet_execute::{normalize, plan};
 use freshet_types::KeyHash;
 
-use crate::rules::{Need, Rule};
-use crate::step::Step;
-use crate::{Bag, Resources, StateId, Table, Tables};
+use crate::lower::Lowering;
+use crate::plans::{Plans, schema_of};
+use crate::rules::{Need, Nulls, Rule};
+use crate::step::{Step, on_old_row};
+use crate::{Bag, Resources, SourceId, StateId, Table, Tables, Work};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeId(pub usize);
 
 #[derive(Debug, Default)]
 pub struct Program {
-    /// Each after its inputs. The last is the result.
+    /// Each after its inputs.
     pub(crate) nodes: Vec<Node>,
+    pub(crate) result: NodeId,
     states: Vec<State>,
     indexes: BTreeSet<(Table, Vec<usize>)>,
+    searches: BTreeSet<(NodeId, Vec<usize>, Nulls)>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Node {
     pub rule: Box<dyn Rule>,
-    /// Its columns are named by [`column_name`].
+    pub columns: Vec<Slot>,
+    /// Its columns are named by place.
     pub schema: SchemaRef,
+    /// Columns that no two of its rows share.
+    pub unique_key: Option<Vec<usize>>,
     /// Where its output is kept, if it is.
     pub state: Option<StateId>,
+    /// The keys by which its own table, a source or a state, is indexed.
+    pub indexed: BTreeSet<Vec<usize>>,
+}
+
+/// One column of a node.
+#[derive(Clone, Debug)]
+pub(crate) struct Slot {
+    pub data_type: DataType,
+    /// The column of a source that it repeats, by which EXPLAIN names it.
+    pub origin: Option<(SourceId, usize)>,
+}
+
+impl From<DataType> for Slot {
+    fn from(data_type: DataType) -> Self {
+        Self { data_type, origin: None }
+    }
 }
 
 /// A table that holds the output of one operator.
@@ -44,11 +64,12 @@ pub struct State {
 }
 
 impl Program {
-    /// `plan` is deterministic, and reads its tables through [`crate::source_table`].
+    /// `plan` is deterministic, and reads its tables through [`crate::source_table`]. Fails with
+    /// `NOT_DETERMINISTIC` if it uses [`freshet_execute::clock`] for anything but filtering.
     pub fn compile(plan: LogicalPlan) -> Result<Self> {
-        let mut program = Self::default();
-        program.lower(&normalize(plan)?)?;
-        Ok(program)
+        let mut lowering = Lowering::default();
+        let result = lowering.query(plan)?;
+        Ok(Self { result, ..lowering.program })
     }
 
     pub fn states(&self) -> &[State] {
@@ -63,63 +84,94 @@ impl Program {
             .filter(|(_, key)| !key.is_empty())
     }
 
+    /// The columns of `source` that the query reads.
+    pub fn columns_read(&self, source: SourceId) -> Vec<usize> {
+        let origins = self.nodes.iter().flat_map(|node| &node.columns).filter_map(|it| it.origin);
+        let columns = origins.filter(|(id, _)| *id == source).map(|(_, column)| column);
+        BTreeSet::from_iter(columns).into_iter().collect()
+    }
+
     /// Columns of the result that no two of its rows share, if the query shows that there are any.
     pub fn derived_key(&self) -> Option<Vec<usize>> {
-        self.unique_key(self.result())
+        self.unique_key(self.result)
+    }
+
+    /// Whether equal sources always give equal rows, however ties fall.
+    pub fn is_repeatable(&self) -> bool {
+        self.nodes.iter().all(|node| node.rule.is_repeatable())
     }
 
     /// Two programs with one signature can take over each other's state and result.
     pub fn signature(&self) -> String {
         let mut text = String::new();
-        for Node { rule, schema, state } in &self.nodes {
-            let types: Vec<_> =
-                schema.fields().iter().map(|field| field.data_type().to_string()).collect();
+        for Node { rule, columns, state, .. } in &self.nodes {
+            let types: Vec<_> = columns.iter().map(|slot| slot.data_type.to_string()).collect();
+            let inputs: Vec<_> = rule.inputs().iter().map(|input| input.0).collect();
             let state = state.map(|state| state.0);
-            let _ = writeln!(text, "{} -> {types:?} in {state:?}", rule.describe());
+            let _ = writeln!(text, "{} of {inputs:?} -> {types:?} in {state:?}", rule.describe());
         }
         format!("{:032x}", KeyHash::of_bytes(text.as_bytes()).0)
     }
 
     /// Fills the states, and returns the plan of the result. Each plan reads the states below it,
     /// so they agree even where a query could have more than one answer.
-    pub fn build(&self, tables: &dyn Tables) -> Result<LogicalPlan> {
-        let plans = Plans { program: self, tables };
+    pub fn build(&self, tables: &dyn Tables, resources: &Resources) -> Result<LogicalPlan> {
+        let plans = Plans::from_states(self, tables, resources);
         for node in &self.nodes {
             if let Some(state) = node.state {
                 tables.fill(state, node.rule.plan(&plans)?)?;
             }
         }
-        plans.of(self.result())
+        plans.of(self.result)
     }
 
-    /// Updates the states, and returns the change of the result. No row of it has both signs.
-    pub fn advance(&self, tables: &dyn Tables, resources: &Resources) -> Result<Bag> {
+    /// Fills the states for rows that were written without them. `tables` are as they were then.
+    pub fn catch_up(&self, tables: &dyn Tables, resources: &Resources) -> Result<()> {
+        self.build(tables, resources).map(drop).map_err(on_old_row)
+    }
+
+    /// The plan of the result from the sources alone. It breaks ties as a refresh does.
+    pub fn query(&self, tables: &dyn Tables, resources: &Resources) -> Result<LogicalPlan> {
+        Plans::from_sources(self, tables, resources).of(self.result)
+    }
+
+    /// Updates the states. Returns the change of the result, in which no row has both signs, and
+    /// what each operator did.
+    pub fn advance(&self, tables: &dyn Tables, resources: &Resources) -> Result<(Bag, Vec<Work>)> {
         Step::run(self, tables, resources)
-    }
-
-    fn result(&self) -> NodeId {
-        NodeId(self.nodes.len() - 1)
     }
 
     pub(crate) fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id.0]
     }
 
-    pub(crate) fn types(&self, id: NodeId) -> Vec<DataType> {
-        self.node(id).schema.fields().iter().map(|field| field.data_type().clone()).collect()
+    pub(crate) fn columns(&self, id: NodeId) -> Vec<Slot> {
+        self.node(id).columns.clone()
     }
 
     pub(crate) fn width(&self, id: NodeId) -> usize {
-        self.node(id).schema.fields().len()
+        self.node(id).columns.len()
     }
 
     pub(crate) fn unique_key(&self, id: NodeId) -> Option<Vec<usize>> {
-        self.node(id).rule.unique_key(self)
+        self.node(id).unique_key.clone()
     }
 
-    pub(crate) fn add(&mut self, rule: impl Rule + 'static, types: Vec<DataType>) -> NodeId {
-        self.nodes.push(Node { rule: Box::new(rule), schema: schema_of(types), state: None });
-        self.result()
+    /// Whether no two rows of the node share `key`.
+    pub(crate) fn is_unique(&self, id: NodeId, key: &[usize]) -> bool {
+        self.unique_key(id).is_some_and(|unique| unique.iter().all(|place| key.contains(place)))
+    }
+
+    pub(crate) fn add(&mut self, rule: impl Rule + 'static, columns: Vec<Slot>) -> NodeId {
+        self.nodes.push(Node {
+            unique_key: rule.unique_key(self),
+            rule: Box::new(rule),
+            schema: schema_of(&columns),
+            columns,
+            state: None,
+            indexed: BTreeSet::new(),
+        });
+        NodeId(self.nodes.len() - 1)
     }
 
     /// Makes the node keep its output.
@@ -129,75 +181,30 @@ impl Program {
         }
         let state = StateId(self.states.len());
         let key = self.unique_key(id).unwrap_or_else(|| (0..self.width(id)).collect());
-        self.indexes.insert((Table::State(state), key.clone()));
-        self.states.push(State { schema: self.node(id).schema.clone(), key });
+        self.states.push(State { schema: self.node(id).schema.clone(), key: key.clone() });
         self.nodes[id.0].state = Some(state);
+        self.indexes.insert((Table::State(state), key.clone()));
+        self.nodes[id.0].indexed.insert(key);
         state
     }
 
     /// Makes it cheap to look up the rows of a node by `key`.
-    pub(crate) fn make_searchable(&mut self, id: NodeId, key: Vec<usize>) {
-        let Some(needs) = self.node(id).rule.route(&key) else {
-            let state = self.keep(id);
-            self.indexes.insert((Table::State(state), key));
+    pub(crate) fn make_searchable(&mut self, id: NodeId, key: Vec<usize>, nulls: Nulls) {
+        if !self.searches.insert((id, key.clone(), nulls)) {
             return;
-        };
+        }
+        let node = self.node(id);
+        let route = node.rule.route(&key, nulls).filter(|_| node.state.is_none());
+        let needs =
+            route.unwrap_or_else(|| vec![Need::Index(Table::State(self.keep(id)), key.clone())]);
         for need in needs {
             match need {
-                Need::Lookup(input, key) => self.make_searchable(input, key),
-                Need::Index(source, key) => drop(self.indexes.insert((Table::Source(source), key))),
+                Need::Lookup(input, key) => self.make_searchable(input, key, nulls),
+                Need::Index(table, columns) => {
+                    self.indexes.insert((table, columns));
+                    self.nodes[id.0].indexed.insert(key.clone());
+                }
             }
         }
     }
-}
-
-/// Makes DataFusion plans for the current output of nodes.
-pub(crate) struct Plans<'a> {
-    pub program: &'a Program,
-    pub tables: &'a dyn Tables,
-}
-
-impl Plans<'_> {
-    pub fn of(&self, id: NodeId) -> Result<LogicalPlan> {
-        let node = self.program.node(id);
-        match node.state {
-            Some(state) => {
-                by_place(plan::scan("state", self.tables.current(Table::State(state))?)?, 0)
-            }
-            None => node.rule.plan(self),
-        }
-    }
-}
-
-/// Within a program a column is known by its place alone.
-pub(crate) fn column_name(place: usize) -> String {
-    format!("p{place}")
-}
-
-pub(crate) fn column(place: usize) -> Expr {
-    plan::column(column_name(place))
-}
-
-pub(crate) fn schema_of(types: impl IntoIterator<Item = DataType>) -> SchemaRef {
-    let fields = types
-        .into_iter()
-        .enumerate()
-        .map(|(place, data_type)| Field::new(column_name(place), data_type, true));
-    Arc::new(Schema::new(Vec::from_iter(fields)))
-}
-
-/// Names the columns of `input` by their places, counting from `first`.
-pub(crate) fn by_place(input: LogicalPlan, first: usize) -> Result<LogicalPlan> {
-    plan::rename(input, (first..).map(|place| Column::new_unqualified(column_name(place))))
-}
-
-/// Computes `exprs` and names them by their places.
-pub(crate) fn select(
-    input: LogicalPlan,
-    exprs: impl IntoIterator<Item = Expr>,
-) -> Result<LogicalPlan> {
-    plan::project(
-        input,
-        exprs.into_iter().enumerate().map(|(place, expr)| expr.alias(column_name(place))),
-    )
 }

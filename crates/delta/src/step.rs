@@ -1,11 +1,18 @@
 //! One incremental refresh. Each operator's change is computed once, inputs first.
 
+use std::time::Instant;
+
 use datafusion::arrow::datatypes::SchemaRef;
 use freshet_base::{Code, Error, ErrorKind, Result};
-use freshet_types::{KeyHash, Weighted};
+use freshet_types::{KeyHash, KeySet, Weighted};
+use rayon::prelude::*;
 
-use crate::program::{NodeId, Plans};
-use crate::{Bag, Program, Resources, Table, Tables};
+use crate::plans::Plans;
+use crate::program::NodeId;
+use crate::{Bag, Program, Resources, Table, Tables, Work};
+
+/// A changed row that is looked up costs about as much as this many that are only passed on.
+const LOOKUP_COST: usize = 16;
 
 pub struct Step<'a> {
     program: &'a Program,
@@ -19,19 +26,29 @@ impl<'a> Step<'a> {
         program: &'a Program,
         tables: &'a dyn Tables,
         resources: &'a Resources,
-    ) -> Result<Bag> {
+    ) -> Result<(Bag, Vec<Work>)> {
         let mut step = Self { program, tables, resources, changes: Vec::new() };
+        let mut work = Vec::new();
         for (place, node) in program.nodes.iter().enumerate() {
-            let mut change = node.rule.changes(&step, NodeId(place))?;
-            if let Some(state) = node.state {
+            let (started, read_before) = (Instant::now(), tables.rows_read());
+            let inputs = node.rule.inputs();
+            let idle = !inputs.is_empty() && inputs.iter().all(|&it| step.change(it).is_empty());
+            let mut change =
+                if idle { Bag::default() } else { node.rule.changes(&step, NodeId(place))? };
+            if node.state.is_some() || NodeId(place) == program.result {
                 change = change.cancel()?;
-                if !change.is_empty() {
-                    tables.update(state, change.chunks())?;
-                }
             }
+            if let Some(state) = node.state.filter(|_| !change.is_empty()) {
+                tables.update(state, change.chunks())?;
+            }
+            work.push(Work {
+                rows_read: tables.rows_read() - read_before,
+                rows_changed: change.rows() as u64,
+                time: started.elapsed(),
+            });
             step.changes.push(change);
         }
-        step.changes.pop().unwrap_or_default().cancel()
+        Ok((step.changes.swap_remove(program.result.0), work))
     }
 
     pub fn change(&self, input: NodeId) -> &Bag {
@@ -42,8 +59,9 @@ impl<'a> Step<'a> {
         &self.program.node(id).schema
     }
 
+    /// For the output of earlier nodes after this step.
     pub fn plans(&self) -> Plans<'_> {
-        Plans { program: self.program, tables: self.tables }
+        Plans::from_states(self.program, self.tables, self.resources)
     }
 
     /// The rows that the node had before this step whose `key` has one of `hashes`, which are
@@ -52,16 +70,47 @@ impl<'a> Step<'a> {
         let node = self.program.node(id);
         match node.state {
             _ if hashes.is_empty() => Ok(Bag::default()),
-            Some(state) if node.rule.route(key).is_none() => {
+            Some(state) if node.indexed.contains(key) => {
                 let columns = Vec::from_iter(0..self.program.width(id));
-                Ok(self
-                    .tables
-                    .lookup(Table::State(state), key, hashes, &columns)?
-                    .into_iter()
-                    .collect())
+                Ok(Bag::from_iter(self.tables.lookup(
+                    Table::State(state),
+                    key,
+                    hashes,
+                    &columns,
+                )?))
             }
             _ => node.rule.lookup(self, id, key, hashes).map_err(on_old_row),
         }
+    }
+
+    /// All that the node had before this step. It has been made searchable by no column.
+    pub fn old_rows(&self, id: NodeId) -> Result<Bag> {
+        self.lookup(id, &[], &[KeyHash::of_bytes(&[])])
+    }
+
+    /// Shares out the change of `input` among the cores by `key`. `each` gets a share and its
+    /// distinct keys.
+    pub fn by_key(
+        &self,
+        input: NodeId,
+        key: &[usize],
+        each: impl Fn(Bag, &[KeyHash]) -> Result<Bag> + Sync,
+    ) -> Result<Vec<Bag>> {
+        let (change, hashes) = (self.change(input), self.change(input).hashes(key)?);
+        let shares = (change.rows() * LOOKUP_COST).div_ceil(self.resources.chunk_rows);
+        let shares = shares.min(rayon::current_num_threads());
+        let share = |share| {
+            let mine = |hash: &KeyHash| hash.shard(shares) == share;
+            let keys: KeySet = hashes.iter().flatten().copied().filter(mine).collect();
+            each(change.with_keys(&hashes, |hash, _| mine(hash))?, &Vec::from_iter(keys))
+        };
+        (0..shares).into_par_iter().map(share).collect()
+    }
+
+    /// Accounts for `rows`, and cuts them into chunks.
+    pub fn emit(&self, rows: Weighted) -> Result<Bag> {
+        self.resources.hold(&rows.rows)?;
+        Ok(rows.chunks(self.resources.chunk_rows).collect())
     }
 
     /// Runs expressions on a chunk of a change, and accounts for the result.
@@ -81,7 +130,7 @@ impl<'a> Step<'a> {
 
 /// A first build may skip a row that a rule would fail on, as when the other side of its join was
 /// empty. Such a row could then never be deleted, so the refresh is told to rebuild.
-fn on_old_row(error: Error) -> Error {
+pub fn on_old_row(error: Error) -> Error {
     match error.kind() {
         ErrorKind::Data => Error::new(Code::OLD_ROW_FAILS, error.message()),
         _ => error,

@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::Result;
+use freshet_base::{Result, Timestamp};
 use freshet_execute::{Executor, classify};
 use freshet_types::{KeyHash, Weighted, batch_bytes};
 
@@ -27,6 +27,12 @@ pub enum Table {
 
 /// Columns are named by their place in the table.
 pub trait Tables: Sync {
+    /// Of the last refresh and of this one.
+    fn data_timestamps(&self) -> [Timestamp; 2];
+
+    /// So far, from sources and states.
+    fn rows_read(&self) -> u64;
+
     /// How `source` has changed since the last refresh. A row may come with both signs.
     fn changes(&self, source: SourceId, columns: &[usize]) -> Result<Vec<Weighted>>;
 
@@ -66,5 +72,10 @@ impl<'a> Resources<'a> {
         self.memory
             .try_grow(batch_bytes(rows) + OVERHEAD_PER_ROW * rows.num_rows())
             .map_err(classify)
+    }
+
+    /// As [`Self::hold`], for rows that are yet to be made.
+    pub(crate) fn hold_rows(&self, rows: usize) -> Result<()> {
+        self.memory.try_grow(OVERHEAD_PER_ROW * rows.min(u32::MAX as usize)).map_err(classify)
     }
 }

@@ -34,6 +34,11 @@ pub trait Environment {
         Err(Error::unsupported(format!("{name}.NEXTVAL here")))
     }
 
+    /// The report of SYSTEM$VERIFY_DYNAMIC_TABLE.
+    fn verify(&mut self, _table: &ObjectName) -> Result<String> {
+        Err(Error::unsupported("SYSTEM$VERIFY_DYNAMIC_TABLE here"))
+    }
+
     /// Runs a query whose rows are needed to bind `construct`.
     fn run_now(&mut self, _plan: LogicalPlan, construct: &str) -> Result<Vec<RecordBatch>> {
         Err(Error::unsupported(format!("{construct} here")))
@@ -104,9 +109,20 @@ pub struct Argument {
     pub value: Constant,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Statement,
+    /// An aggregate without an order sorts its values, so that equal rows give an equal result.
+    Refresh,
+    /// As `Refresh`, and the time is the parameter [`freshet_execute::clock`].
+    RefreshProgram,
+}
+
 /// What a statement knows of its session.
 #[derive(Clone, Debug, Default)]
 pub struct Context {
+    pub purpose: Purpose,
     pub now: Timestamp,
     pub time_zone: TimeZone,
     pub account: Name,

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{ArrayRef, Int64Array, new_empty_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as FusionResult;
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
     Volatility, lit,
@@ -30,6 +31,25 @@ pub fn call(
     returns: SqlType,
     run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Typed {
+    call_that(Behaviour::Plain, name, arguments, returns, run)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Behaviour {
+    Plain,
+    /// It has one argument, and never falls as that rises. A scan can then skip by min and max.
+    Rising,
+    Volatile,
+}
+
+/// As [`call`], with a promise about `run`.
+pub fn call_that(
+    behaviour: Behaviour,
+    name: impl Into<String>,
+    arguments: impl IntoIterator<Item = Typed>,
+    returns: SqlType,
+    run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Typed {
     let arguments = Vec::from_iter(arguments);
     // A call on constants that fails is an error only if a row gets to it.
     let constants: Option<Vec<_>> =
@@ -40,7 +60,7 @@ pub fn call(
         return Typed::new(lit(value), returns);
     }
     let run = Box::new(move |arguments: &[ArrayRef], _| run(arguments));
-    build(name.into(), arguments, returns, Volatility::Immutable, run)
+    build(name.into(), arguments, returns, behaviour, run)
 }
 
 /// A call without arguments that gives another value in each of the rows that it is asked for.
@@ -49,7 +69,7 @@ pub fn volatile(
     returns: SqlType,
     run: impl Fn(usize) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> Typed {
-    build(name.into(), [], returns, Volatility::Volatile, Box::new(move |_, rows| run(rows)))
+    build(name.into(), [], returns, Behaviour::Volatile, Box::new(move |_, rows| run(rows)))
 }
 
 /// Gives each row the next value of `sequence`.
@@ -63,14 +83,17 @@ fn build(
     name: String,
     arguments: impl IntoIterator<Item = Typed>,
     returns: SqlType,
-    volatility: Volatility,
+    behaviour: Behaviour,
     run: Run,
 ) -> Typed {
+    let volatility =
+        if behaviour == Behaviour::Volatile { Volatility::Volatile } else { Volatility::Immutable };
     let shapes = TypeSignature::OneOf(vec![TypeSignature::VariadicAny, TypeSignature::Nullary]);
     let kernel = Kernel {
         name,
         returns: returns.to_arrow(),
         signature: Signature::new(shapes, volatility),
+        behaviour,
         run,
     };
     let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
@@ -81,6 +104,7 @@ struct Kernel {
     name: String,
     returns: DataType,
     signature: Signature,
+    behaviour: Behaviour,
     run: Run,
 }
 
@@ -100,6 +124,13 @@ impl ScalarUDFImpl for Kernel {
 
     fn return_type(&self, _: &[DataType]) -> FusionResult<DataType> {
         Ok(self.returns.clone())
+    }
+
+    fn output_ordering(&self, inputs: &[ExprProperties]) -> FusionResult<SortProperties> {
+        Ok(match inputs {
+            [input] if self.behaviour == Behaviour::Rising => input.sort_properties,
+            _ => SortProperties::Unordered,
+        })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> FusionResult<ColumnarValue> {

@@ -10,9 +10,10 @@ use freshet_base::{Code, Error, Result};
 use freshet_execute::Expression;
 use freshet_types::decimal::{MAX_PRECISION, Numeral};
 use freshet_types::variant::{self, Variant};
-use freshet_types::{OnFailure, SqlType, TimestampKind, batch_of, can_cast, cast};
+use freshet_types::{OnFailure, SqlType, TimeZone, TimestampKind, batch_of, can_cast, cast};
 
-use crate::{Constant, kernel};
+use crate::Constant;
+use crate::kernel::{self, Behaviour};
 
 /// The scale at which Snowflake compares text with a number.
 const TEXT_AS_NUMBER_SCALE: u8 = 5;
@@ -126,9 +127,15 @@ impl Typed {
             return Ok(Self::new(datafusion::logical_expr::cast(self.expr, to.to_arrow()), to));
         }
         let name = if on_failure == OnFailure::Null { "try_cast" } else { "cast" };
-        Ok(kernel::call(format!("{name}_{from:?}_{to:?}"), [self], to, move |args| {
-            cast(&args[0], from, to, on_failure)
-        }))
+        let rises = on_failure == OnFailure::Error && keeps_order(from, to);
+        let behaviour = if rises { Behaviour::Rising } else { Behaviour::Plain };
+        Ok(kernel::call_that(
+            behaviour,
+            format!("{name}_{from:?}_{to:?}"),
+            [self],
+            to,
+            move |args| cast(&args[0], from, to, on_failure),
+        ))
     }
 
     /// A value that compares and sorts in DataFusion as this one does in SQL.
@@ -145,6 +152,16 @@ impl Typed {
     pub fn reread_as_number(self) -> Self {
         self.literal().and_then(|value| Self::number(value.try_as_str()??)).unwrap_or(self)
     }
+}
+
+/// Not where a zone's clocks can be put back.
+fn keeps_order(from: SqlType, to: SqlType) -> bool {
+    let is_even_time = |sql_type| match sql_type {
+        SqlType::Timestamp { kind: TimestampKind::Ltz, zone, .. } => zone == TimeZone::UTC,
+        SqlType::Timestamp { kind, .. } => kind == TimestampKind::Ntz,
+        other => other == SqlType::Date,
+    };
+    (from.digits().is_some() && to.digits().is_some()) || (is_even_time(from) && is_even_time(to))
 }
 
 fn compared_as(sql_type: SqlType) -> SqlType {

@@ -105,6 +105,10 @@ impl Environment for View<'_> {
         self.session.services.executor.collect(plan)
     }
 
+    fn verify(&mut self, table: &ObjectName) -> Result<String> {
+        self.session.verify(table)
+    }
+
     fn view(&mut self, name: &ObjectName) -> Result<Option<SqlView>> {
         find_view(&self.resolver, name)
             .map(|view| sql_view(&self.resolver.objects, &view))

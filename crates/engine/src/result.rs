@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, Int64Array, LargeBinaryArray, RecordBatch, StringArray,
+    Array, ArrayRef, Float64Array, Int64Array, LargeBinaryArray, RecordBatch, StringArray,
     TimestampMicrosecondArray,
 };
 use datafusion::arrow::datatypes::{Field, Schema};
@@ -104,6 +104,11 @@ impl<'a, T> Report<'a, T> {
     pub fn integer(self, name: &str, cell: impl Fn(&'a T) -> Option<i64>) -> Self {
         let cells: Int64Array = self.rows.iter().map(cell).collect();
         self.column(name, SqlType::Integer, cells)
+    }
+
+    pub fn float(self, name: &str, cell: impl Fn(&'a T) -> Option<f64>) -> Self {
+        let cells: Float64Array = self.rows.iter().map(cell).collect();
+        self.column(name, SqlType::Float, cells)
     }
 
     pub fn object(self, name: &str, cell: impl Fn(&'a T) -> Option<VariantBuf>) -> Self {

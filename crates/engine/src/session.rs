@@ -115,6 +115,7 @@ impl Session {
             }
             Statement::Use { kind, name } => self.use_object(*kind, name),
             Statement::Refresh { tables, if_exists } => self.refresh(tables, *if_exists),
+            Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
             Statement::Alter(alter) => self.ddl(|session| session.alter(alter)),
             Statement::DropFunction { name, types, if_exists } => {
                 self.ddl(|session| session.drop_function(name, types, *if_exists))

@@ -1,9 +1,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
-
 use std::thread;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -17,7 +19,13 @@ use futures::stream::{AbortHandle, Abortable, abortable};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
+use crate::carry;
 use crate::optimizer::optimize;
+use crate::ordering::physical_rules;
+use crate::shared::{Shared, Spool};
+
+/// The shared plans that have run, each with its rows.
+type Spools = Vec<(Arc<Shared>, Arc<dyn TableProvider>)>;
 
 /// Takes the rows of a plan, from several threads at once. Each `partition` is in order.
 pub trait Sink: Sync {
@@ -29,13 +37,14 @@ pub struct Executor {
     hash_joins: SessionState,
     /// Slower, but these joins can spill.
     merge_joins: SessionState,
+    spill_folder: PathBuf,
 }
 
 impl Executor {
     pub fn new(memory_bytes: usize, spill_folder: PathBuf) -> Result<Self> {
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)))
-            .with_temp_file_path(spill_folder)
+            .with_temp_file_path(&spill_folder)
             .build_arc()?;
         let session = |prefer_hash_join| {
             let mut config = SessionConfig::new();
@@ -51,6 +60,7 @@ impl Executor {
             *merge_bytes = (*merge_bytes).min(memory_bytes / 64);
             SessionStateBuilder::new()
                 .with_config(config)
+                .with_physical_optimizer_rules(physical_rules())
                 .with_runtime_env(environment.clone())
                 .build()
         };
@@ -58,7 +68,7 @@ impl Executor {
             .thread_stack_size(STACK_BYTES)
             .enable_time()
             .build()?;
-        Ok(Self { runtime, hash_joins: session(true), merge_joins: session(false) })
+        Ok(Self { runtime, hash_joins: session(true), merge_joins: session(false), spill_folder })
     }
 
     /// A share of the budget, for memory that is held outside any plan.
@@ -68,15 +78,40 @@ impl Executor {
 
     /// Runs `plan` into a sink. If memory runs out, it starts again with a new sink.
     pub fn run<S: Sink>(&self, plan: LogicalPlan, new_sink: impl Fn() -> S) -> Result<S> {
-        let plan = optimize(plan)?;
+        self.run_sharing(plan, &|| Ok(new_sink()), &mut Spools::new())
+    }
+
+    fn run_sharing<S: Sink>(
+        &self,
+        plan: LogicalPlan,
+        new_sink: &dyn Fn() -> Result<S>,
+        spools: &mut Spools,
+    ) -> Result<S> {
+        let plan = optimize(plan)?.transform_up(|mut node| {
+            let LogicalPlan::TableScan(scan) = &mut node else { return Ok(Transformed::no(node)) };
+            if let Some(shared) = Shared::of(scan) {
+                scan.source = provider_as_source(self.rows_of(shared, spools).map_err(carry)?);
+            }
+            Ok(Transformed::yes(node))
+        })?;
         let attempt = |session| {
-            let sink = new_sink();
-            self.run_in(session, &plan, &sink).map(|()| sink)
+            let sink = new_sink()?;
+            self.run_in(session, &plan.data, &sink).map(|()| sink)
         };
         match attempt(&self.hash_joins) {
             Err(error) if error.kind() == ErrorKind::Memory => attempt(&self.merge_joins),
             outcome => outcome,
         }
+    }
+
+    fn rows_of(&self, shared: Arc<Shared>, spools: &mut Spools) -> Result<Arc<dyn TableProvider>> {
+        if let Some((_, rows)) = spools.iter().find(|(known, _)| Arc::ptr_eq(known, &shared)) {
+            return Ok(rows.clone());
+        }
+        let new_spool = || Spool::new(&shared, &self.spill_folder);
+        let rows = self.run_sharing(shared.plan.clone(), &new_spool, spools)?.into_table()?;
+        spools.push((shared, rows.clone()));
+        Ok(rows)
     }
 
     /// All rows of `plan`, in its order if it has one. They must fit in the budget.

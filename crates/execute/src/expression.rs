@@ -5,13 +5,16 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::Expr;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use freshet_base::Result;
+use freshet_types::batch_of;
 
 #[derive(Clone, Debug)]
 pub struct Expression(Arc<dyn PhysicalExpr>);
@@ -25,6 +28,23 @@ impl Expression {
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         Ok(self.0.evaluate(batch)?.into_array(batch.num_rows())?)
     }
+}
+
+/// `expr` with each part that reads no column as a literal, unless computing it fails.
+pub fn fold_constants(expr: Expr) -> Result<Expr> {
+    let one_row = batch_of(Arc::new(Schema::empty()), Vec::new(), 1)?;
+    let value = |part: &Expr| {
+        let values = Expression::compile(part, &DFSchema::empty()).ok()?.evaluate(&one_row).ok()?;
+        ScalarValue::try_from_array(&values, 0).ok()
+    };
+    let folded = expr.transform_down(|part| {
+        let constant = !part.any_column_refs() && part.as_literal().is_none();
+        Ok(match constant.then(|| value(&part)).flatten() {
+            Some(value) => Transformed::yes(lit(value)),
+            None => Transformed::no(part),
+        })
+    });
+    Ok(folded?.data)
 }
 
 /// Conditions joined by AND. A row that one of them rejects cannot make another fail, so

@@ -4,18 +4,26 @@
 //!
 //! Internal to Freshet: no stable API.
 
+pub mod asof;
+mod clock;
 mod executor;
 mod expression;
 mod optimizer;
+mod ordering;
 pub mod plan;
+mod pruning;
 mod pushdown;
+mod shared;
 
+pub use clock::{clock, is_clock, reads_clock};
 use datafusion::error::DataFusionError;
 pub use executor::{Executor, Sink, classify};
-pub use expression::{Expression, Predicate};
+pub use expression::{Expression, Predicate, fold_constants};
 use freshet_base::Error;
 pub use optimizer::normalize;
-pub use pushdown::{is_work_table, size};
+pub use pruning::RangeTest;
+pub use pushdown::size;
+pub use shared::{Shared, share};
 
 /// Wraps one of our errors for its way through DataFusion. `?` unwraps it again.
 pub fn carry(error: Error) -> DataFusionError {

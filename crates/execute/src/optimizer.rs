@@ -24,6 +24,7 @@ use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
 use freshet_base::{Code, Error, Result};
 
+use crate::asof::AsOf;
 use crate::pushdown::push_filters;
 use crate::{carry, plan};
 
@@ -38,7 +39,14 @@ pub fn normalize(plan: LogicalPlan) -> Result<LogicalPlan> {
 pub(crate) fn optimize(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rules: Vec<Rule> =
         vec![Arc::new(ExtractEquijoinPredicate::new()), Arc::new(PushDownLimit::new())];
-    let guarded = apply(normalize(plan)?, rules)?.transform_up(|mut node| {
+    let expanded = normalize(plan)?.transform_up(|node| match &node {
+        LogicalPlan::Join(join) if let Some(asof) = AsOf::of(join).map_err(carry)? => {
+            let (left, right) = (join.left.as_ref().clone(), join.right.as_ref().clone());
+            asof.expand(left, right).map(Transformed::yes).map_err(carry)
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    let guarded = apply(expanded?.data, rules)?.transform_up(|mut node| {
         match &mut node {
             LogicalPlan::Filter(filter) => guard(&mut filter.predicate),
             LogicalPlan::Join(join) => join.filter.iter_mut().for_each(guard),

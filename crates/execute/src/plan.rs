@@ -1,14 +1,18 @@
-//! Logical plan nodes, built exactly as asked. DataFusion's builder also resolves and rewrites
-//! names, which our unique column names do not need.
+//! Logical plan nodes, built exactly as asked, and what can be told from them. DataFusion's builder
+//! also resolves and rewrites names, which our unique column names do not need.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::{Column, NullEquality, TableReference};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::functions_aggregate::expr_fn::sum;
+use datafusion::logical_expr::utils::{find_valid_equijoin_key_pair, split_conjunction};
 use datafusion::logical_expr::{
-    Aggregate, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder,
-    Operator, Projection, Union, binary_expr,
+    Aggregate, BinaryExpr, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan,
+    LogicalPlanBuilder, Operator, Projection, TableScan, Union, Window, binary_expr, lit,
 };
 use freshet_base::Result;
 
@@ -55,6 +59,14 @@ pub fn aggregate(input: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Resul
     Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, calls)?))
 }
 
+/// `calls` share their PARTITION BY and ORDER BY.
+pub fn window(input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
+    if calls.is_empty() {
+        return Ok(input);
+    }
+    Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?))
+}
+
 /// The optimizer finds the keys in `condition`.
 pub fn join(
     left: LogicalPlan,
@@ -76,5 +88,78 @@ pub fn union_all(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
             let inputs = inputs.into_iter().map(Arc::new).collect();
             Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
         }
+    }
+}
+
+/// Each row that the two have a different number of times, and then how many more `new` has.
+pub fn difference(new: LogicalPlan, old: LogicalPlan) -> Result<LogicalPlan> {
+    let weighted = |rows: LogicalPlan, weight: i64| {
+        let columns = columns_of(&rows).into_iter().enumerate();
+        let columns = columns.map(|(place, column)| column.alias(format!("d{place}")));
+        project(rows, columns.chain([lit(weight).alias("weight")]))
+    };
+    let both = union_all(vec![weighted(new, 1)?, weighted(old, -1)?])?;
+    let mut columns = columns_of(&both);
+    columns.pop();
+    let netted = aggregate(both, columns, vec![sum(column("weight")).alias("net")])?;
+    filter(netted, Some(column("net").not_eq(lit(0_i64))))
+}
+
+/// Something of a join's left side against something of its right side.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub left: Expr,
+    pub operator: Operator,
+    pub right: Expr,
+}
+
+/// The terms of the condition that are `=` or IS NOT DISTINCT FROM across the sides, and the others.
+pub fn join_keys(join: &Join) -> Result<(Vec<Comparison>, Vec<Expr>)> {
+    let (mut keys, mut others) = (Vec::new(), Vec::new());
+    for term in join.filter.iter().flat_map(split_conjunction) {
+        if let Expr::BinaryExpr(BinaryExpr { left, op, right }) = term
+            && matches!(op, Operator::Eq | Operator::IsNotDistinctFrom)
+            && let Some((left, right)) =
+                find_valid_equijoin_key_pair(left, right, join.left.schema(), join.right.schema())?
+        {
+            keys.push(Comparison { left, operator: *op, right });
+        } else {
+            others.push(term.clone());
+        }
+    }
+    Ok((keys, others))
+}
+
+pub fn has_one_row_at_most(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(node) => has_one_row_at_most(&node.input),
+        LogicalPlan::Filter(node) => has_one_row_at_most(&node.input),
+        LogicalPlan::Aggregate(node) => node.group_expr.is_empty(),
+        _ => false,
+    }
+}
+
+/// Whether its rows come in the order of an ORDER BY.
+pub fn is_ordered(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Sort(_) => true,
+        LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Limit(_) => {
+            plan.inputs().into_iter().any(is_ordered)
+        }
+        _ => false,
+    }
+}
+
+/// Whether `scan` reads the previous round of a recursion.
+pub(crate) fn is_work_table(scan: &TableScan) -> bool {
+    source_as_provider(&scan.source).is_ok_and(|table| (&*table as &dyn Any).is::<CteWorkTable>())
+}
+
+/// Whether `plan` reads the previous round of a recursion that is defined above it.
+pub fn is_unfinished_recursion(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::TableScan(scan) => is_work_table(scan),
+        LogicalPlan::RecursiveQuery(_) => false,
+        _ => plan.inputs().into_iter().any(is_unfinished_recursion),
     }
 }

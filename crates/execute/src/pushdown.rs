@@ -9,16 +9,13 @@
 //!
 //! Conditions keep their order, inner ones first, so that one can guard the next.
 
-use std::any::Any;
 use std::sync::Arc;
 
-use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::{split_binary, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, TableProviderFilterPushDown, TableScan,
+    BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, TableProviderFilterPushDown,
 };
 use freshet_base::Result;
 
@@ -42,7 +39,7 @@ fn push(node: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
         }
         LogicalPlan::Join(join) if join.join_type == JoinType::Inner => inner_joins(join, movable)?,
         LogicalPlan::Join(join) => outer_join(join, movable, &mut stay)?,
-        LogicalPlan::TableScan(mut scan) if !is_work_table(&scan) => {
+        LogicalPlan::TableScan(mut scan) if !plan::is_work_table(&scan) => {
             let support = scan.source.supports_filters_pushdown(&Vec::from_iter(&movable))?;
             for (condition, support) in movable.into_iter().zip(support) {
                 let place = if support == TableProviderFilterPushDown::Exact {
@@ -110,7 +107,8 @@ fn through(node: &LogicalPlan, condition: &Expr) -> Result<Option<Vec<Expr>>> {
         LogicalPlan::Unnest(unnest)
             if unnest.exec_columns.iter().all(|list| !condition.column_refs().contains(list)) =>
         {
-            Some(vec![condition.clone()])
+            // Only if it goes on through the projection that makes the list: the two stay together.
+            through(&unnest.input, condition)?.map(|_| vec![condition.clone()])
         }
         LogicalPlan::Sort(sort) if sort.fetch.is_none() => Some(vec![condition.clone()]),
         _ => None,
@@ -131,11 +129,6 @@ fn inline(condition: &Expr, schema: &DFSchema, definitions: &[Expr]) -> Result<O
     });
     let inlined = inlined?.data;
     Ok((possible && (growth == 0 || size(&inlined) <= MAX_INLINED_GROWTH)).then_some(inlined))
-}
-
-/// Whether `scan` reads the previous round of a recursion.
-pub fn is_work_table(scan: &TableScan) -> bool {
-    source_as_provider(&scan.source).is_ok_and(|table| (&*table as &dyn Any).is::<CteWorkTable>())
 }
 
 /// The number of nodes in `expr`.
@@ -194,6 +187,7 @@ fn inner_joins(top: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
         push(input, own)
     });
     let mut inputs = filtered.collect::<Result<Vec<_>>>()?;
+    attach_single_rows(&mut inputs, &mut conditions)?;
 
     let mut joined = inputs.remove(0);
     while !inputs.is_empty() {
@@ -206,6 +200,25 @@ fn inner_joins(top: Join, above: Vec<Expr>) -> Result<LogicalPlan> {
     }
     joined = plan::filter(joined, plan::connect(conditions, Operator::And))?;
     if plan::columns_of(&joined) == columns { Ok(joined) } else { plan::project(joined, columns) }
+}
+
+/// A scalar subquery that is compared with one input filters it, so it is joined there first.
+fn attach_single_rows(inputs: &mut Vec<LogicalPlan>, conditions: &mut Vec<Expr>) -> Result<()> {
+    for place in (1..inputs.len()).rev() {
+        let row = inputs[place].schema();
+        let compared = |other: &LogicalPlan| {
+            conditions.iter().any(|it| !it.is_volatile() && reads_only(it, &[other.schema(), row]))
+        };
+        if plan::has_one_row_at_most(&inputs[place])
+            && let Some(partner) = inputs[..place].iter().position(compared)
+        {
+            let (rows, row) = (std::mem::take(&mut inputs[partner]), inputs.remove(place));
+            let on =
+                plan::connect(take_for(conditions, &[rows.schema(), row.schema()]), Operator::And);
+            inputs[partner] = plan::join(rows, row, JoinType::Inner, on)?;
+        }
+    }
+    Ok(())
 }
 
 fn flatten(node: LogicalPlan, inputs: &mut Vec<LogicalPlan>, conditions: &mut Vec<Expr>) {

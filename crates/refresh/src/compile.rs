@@ -11,13 +11,13 @@ use freshet_base::{
 use freshet_catalog::{DynamicTable, Object, Objects, Resolver};
 use freshet_delta::{Program, SourceId, source_table};
 use freshet_dialect::{
-    Binder, BoundQuery, Context, Dependence, Environment, SqlFunction, SqlView, Table,
+    Binder, BoundQuery, Context, Dependence, Environment, Purpose, SqlFunction, SqlView, Table,
 };
 use freshet_storage::layout_of;
 use freshet_syntax::parse_query;
 use freshet_types::{Column, KeyHash};
 
-use crate::create::resolve_mode;
+use crate::mode::Eligibility;
 use crate::{find_function, find_view, sql_functions, sql_view};
 
 /// The objects at a run's data timestamp, with what the run has since done to its own tables.
@@ -70,9 +70,9 @@ impl Compiled {
     pub fn new(objects: &RunObjects, table: &Object) -> Result<Self> {
         let Bound { sources, inlined, query } = bind_to_placeholders(objects, table)?;
         // CREATE has checked this, but a view or a function may have been replaced since.
-        let (mode, _) = resolve_mode(table.as_dynamic_table()?.mode, &query)?;
-        let full = mode == RefreshMode::Full;
-        let program = (!full).then(|| Program::compile(query.plan)).transpose()?;
+        let full = table.as_dynamic_table()?.mode == RefreshMode::Full;
+        let program =
+            (!full).then(|| Eligibility::of(objects, table, &query)?.into_program()).transpose()?;
         let describe = |column: &Column| format!("{} {}", column.name, column.sql_type);
         let mut parts: Vec<_> = query.columns.iter().map(describe).collect();
         match &program {
@@ -118,9 +118,11 @@ impl Compiled {
 }
 
 pub fn bind_to_placeholders(objects: &RunObjects, table: &Object) -> Result<Bound> {
-    let placeholder =
-        |id, source: &Object| Ok(source_table(id, layout_of(source.columns()).schema().clone()));
-    bind(objects, table, Timestamp::default(), &placeholder)
+    bind(objects, table, Timestamp::default(), Purpose::Refresh, &placeholder)
+}
+
+pub fn placeholder(id: SourceId, source: &Object) -> Result<Arc<dyn TableProvider>> {
+    Ok(source_table(id, layout_of(source.columns()).schema().clone()))
 }
 
 type Provide<'a> = &'a dyn Fn(SourceId, &Object) -> Result<Arc<dyn TableProvider>>;
@@ -130,6 +132,7 @@ pub fn bind(
     objects: &RunObjects,
     table: &Object,
     now: Timestamp,
+    purpose: Purpose,
     provide: Provide,
 ) -> Result<Bound> {
     let DynamicTable { query, declared_columns, namespace, warehouse, time_zone, .. } =
@@ -137,6 +140,7 @@ pub fn bind(
     let mut resolver = Resolver::for_owner_of(&objects.at_start, table)?;
     resolver.namespace = namespace.clone().unwrap_or(resolver.namespace);
     let context = Context {
+        purpose,
         now,
         time_zone: *time_zone,
         account: objects.at_start.require(resolver.principal.account)?.name.clone(),

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, ColumnId, Error, Initialize, ObjectId, ObjectKind, RefreshMode, Result};
+use freshet_base::{ColumnId, Error, Initialize, ObjectId, ObjectKind, Result};
 use freshet_catalog::{
     DeclaredColumn, Definition, DynamicTable, Object, ObjectChange, Objects, Resolver, TableColumn,
     Trigger,
 };
-use freshet_dialect::{BoundQuery, Dependence};
 use freshet_storage::Transaction;
 use freshet_syntax::NewDynamicTable;
 use freshet_types::TimeZone;
 
 use crate::Refresher;
 use crate::compile::{Bound, RunObjects, bind_to_placeholders};
+use crate::mode::resolve_mode;
 use crate::pipeline::check_pipeline;
 use crate::run::Run;
 
@@ -101,29 +101,7 @@ fn define(
     }
     definition.indirect = !inlined.is_empty();
     definition.inputs = sources.into_iter().map(|source| source.name).collect();
-    (definition.mode, definition.mode_reason) = resolve_mode(written.refresh_mode, &query)?;
+    (definition.mode, definition.mode_reason) =
+        resolve_mode(&objects, &object(&definition), &query)?;
     Ok(object(&definition))
-}
-
-/// The mode, and the reason if AUTO has to choose FULL.
-pub fn resolve_mode(
-    asked: RefreshMode,
-    query: &BoundQuery,
-) -> Result<(RefreshMode, Option<String>)> {
-    let obstacle = query.dependences.first().map(|(function, dependence)| {
-        let kind = match dependence {
-            Dependence::Clock => "functions that read the clock",
-            Dependence::Session | Dependence::Chance => "non-deterministic functions",
-        };
-        format!("Query contains the function '{function}', but change tracking is not supported on queries with {kind}.")
-    });
-    match (asked, obstacle) {
-        (RefreshMode::Auto, None) => Ok((RefreshMode::Adaptive, None)),
-        (RefreshMode::Auto, reason) => Ok((RefreshMode::Full, reason)),
-        (RefreshMode::Full, _) | (_, None) => Ok((asked, None)),
-        (_, Some(reason)) => Err(Error::compilation(
-            Code::NOT_DETERMINISTIC,
-            format!("{reason} Use REFRESH_MODE = FULL."),
-        )),
-    }
 }

@@ -4,9 +4,9 @@ use freshet_base::{ObjectId, QualifiedName, RefreshMode};
 use freshet_catalog::{Action, Contents};
 
 /// ADAPTIVE never rebuilds from fewer source rows, so small pipelines behave predictably.
-const ADAPTIVE_MIN_ROWS: u64 = 100_000;
-/// It rebuilds once the change has more than one row for this many in the sources.
-const ADAPTIVE_ROWS_PER_CHANGE: u64 = 3;
+pub const ADAPTIVE_MIN_ROWS: u64 = 100_000;
+/// It rebuilds once a step would handle more than this share of the rows that a rebuild does.
+const ADAPTIVE_MAX_SHARE: f64 = 0.25;
 
 pub struct Facts<'a> {
     pub mode: RefreshMode,
@@ -15,15 +15,16 @@ pub struct Facts<'a> {
     pub sources: Vec<SourceFacts<'a>>,
     /// Of the query as it compiles now.
     pub signature: &'a str,
-    pub reads_clock: bool,
+    /// A source has been written to, or the query reads the clock.
+    pub changed: bool,
+    /// See [`freshet_delta::Program::changed_share`].
+    pub changed_share: f64,
 }
 
 pub struct SourceFacts<'a> {
     pub name: &'a QualifiedName,
     pub id: ObjectId,
     pub rows: u64,
-    /// Inserted and deleted since the last refresh.
-    pub changed_rows: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,13 +36,18 @@ pub enum Decision {
     Reinitialize {
         reason: String,
     },
+    /// ADAPTIVE's own rebuild. It writes the rows and nothing else, so a table whose changes are
+    /// always large costs what a FULL one does.
+    Overwrite {
+        reason: String,
+    },
 }
 
 impl Decision {
     pub fn action(&self, mode: RefreshMode) -> Action {
         match self {
             Self::NoData => Action::NoData,
-            Self::Reinitialize { .. } => Action::Reinitialize,
+            Self::Reinitialize { .. } | Self::Overwrite { .. } => Action::Reinitialize,
             Self::Build if mode == RefreshMode::Full => Action::Full,
             Self::Build | Self::Incremental => Action::Incremental,
         }
@@ -71,16 +77,17 @@ pub fn decide(facts: &Facts) -> Decision {
     }
 
     let rows: u64 = facts.sources.iter().map(|source| source.rows).sum();
-    let changed: u64 = facts.sources.iter().map(|source| source.changed_rows).sum();
     match facts.mode {
-        _ if changed == 0 && !facts.reads_clock => Decision::NoData,
+        _ if !facts.changed => Decision::NoData,
         RefreshMode::Full => Decision::Build,
         RefreshMode::Adaptive
-            if rows >= ADAPTIVE_MIN_ROWS && changed * ADAPTIVE_ROWS_PER_CHANGE > rows =>
+            if rows >= ADAPTIVE_MIN_ROWS && facts.changed_share > ADAPTIVE_MAX_SHARE =>
         {
-            rebuild(format!(
-                "Rebuilding from {rows} rows is cheaper than applying {changed} changes."
-            ))
+            let percent = (100.0 * facts.changed_share).round();
+            let reason = format!(
+                "Rebuilding from {rows} rows is cheaper than applying a change of {percent}% of that size."
+            );
+            Decision::Overwrite { reason }
         }
         _ => Decision::Incremental,
     }
@@ -100,17 +107,19 @@ mod tests {
             signature: "same".into(),
             helpers: Vec::new(),
             suspect: false,
+            bare: false,
         };
         spoil(&mut contents);
         let [database, schema, name] = ["D", "S", "T"].map(Name::exact);
         let name = &QualifiedName { database, schema, name };
-        let sources = vec![SourceFacts { name, id: ObjectId(7), rows, changed_rows }];
+        let sources = vec![SourceFacts { name, id: ObjectId(7), rows }];
         let facts = Facts {
             mode,
             contents: Some(&contents),
             sources,
             signature: "same",
-            reads_clock: false,
+            changed: changed_rows > 0,
+            changed_share: changed_rows as f64 / rows as f64,
         };
         decide(&facts).action(mode)
     }

@@ -9,14 +9,21 @@
 mod compile;
 mod create;
 mod decide;
+mod explain;
 mod inlined;
+mod inputs;
+mod mode;
 mod pipeline;
 mod refresh;
 mod refresher;
 mod run;
+mod verify;
 mod workspace;
 
+pub use explain::Explained;
+pub use freshet_delta::{Operator, Work};
 pub use freshet_schedule::Graph;
 pub use inlined::{find_function, find_view, sql_functions, sql_view};
 pub use pipeline::check_pipeline;
 pub use refresher::{Refreshed, Refresher};
+pub use verify::{Discrepancy, Verification};

@@ -7,13 +7,15 @@ use freshet_catalog::{
     Contents, Definition, IndexUse, Object, Outcome, RefreshRecord, RefreshStatistics, Resolver,
     TableColumn,
 };
-use freshet_delta::{Program, Resources, Table, Tables};
-use freshet_storage::{Changes, Edit, Layout, MergeKey, Store, Transaction, Version, layout_of};
+use freshet_delta::{Program, Resources, Table, Tables, Work};
+use freshet_dialect::Purpose;
+use freshet_storage::{Edit, Layout, MergeKey, Store, Transaction, Version, layout_of};
 
 use crate::Refresher;
 use crate::compile::{Compiled, RunObjects, bind};
-use crate::decide::{Decision, Facts, SourceFacts, decide};
-use crate::workspace::{SourceView, Workspace};
+use crate::decide::Decision;
+use crate::inputs::{Inputs, SourceView};
+use crate::workspace::Workspace;
 
 pub struct Refresh<'a> {
     pub refresher: &'a Refresher,
@@ -31,13 +33,8 @@ pub struct Prepared {
     pub contents: Contents,
     /// The table's object, if the refresh initializes it or changes its columns.
     pub altered: Option<Arc<Object>>,
-}
-
-/// What every way of refreshing starts from.
-struct Inputs {
-    compiled: Arc<Compiled>,
-    sources: Vec<SourceView>,
-    data_timestamp: Timestamp,
+    /// Of each operator, in an incremental step.
+    pub work: Vec<Work>,
 }
 
 impl Refresh<'_> {
@@ -52,18 +49,21 @@ impl Refresh<'_> {
             }
         })?;
         let compilation = self.store().catalog().clock().now().since(record.started_at);
-        let inputs = self.inputs(compiled, record.data_timestamp)?;
+        let mut inputs = self.inputs(compiled, record.data_timestamp)?;
 
-        let mut decision = self.decide(&inputs)?;
+        let mut decision = inputs.decide(self.refresher, mode, self.contents)?;
+        if decision != Decision::NoData {
+            self.require_warehouse()?;
+        }
         let (prepared, statistics) = loop {
             record.action = decision.action(mode);
             let outcome = match &decision {
                 Decision::NoData => Ok((self.unchanged(&inputs), RefreshStatistics::default())),
                 Decision::Incremental => self.advance(&inputs),
-                Decision::Build => self.build(&inputs),
-                Decision::Reinitialize { reason } => {
+                Decision::Build => self.build(&inputs, &decision),
+                Decision::Reinitialize { reason } | Decision::Overwrite { reason } => {
                     record.reinit_reason = Some(reason.clone());
-                    self.build(&inputs)
+                    self.build(&inputs, &decision)
                 }
             };
             match outcome {
@@ -90,116 +90,99 @@ impl Refresh<'_> {
             }
             let to =
                 if source.kind() == ObjectKind::Table { data_timestamp } else { after_upstream };
-            let frontier = self.contents.iter().flat_map(|contents| &contents.frontier);
-            let from = frontier.filter(|(id, _)| *id == source.id).map(|(_, from)| *from).next();
-            let changes = from.map(|from| self.store().changes(source.id, from, to)).transpose()?;
-            sources.push(SourceView {
-                id: source.id,
-                layout: layout_of(source.columns()),
-                from: from.unwrap_or(to),
-                to,
-                current: self.store().version(source.id, to)?,
-                changes: changes.unwrap_or_else(Changes::default),
-            });
+            sources.push(SourceView::new(self.store(), source, self.contents, to)?);
         }
-        Ok(Inputs { compiled, sources, data_timestamp })
+        let last = self.contents.map_or(data_timestamp, |contents| contents.data_timestamp);
+        Ok(Inputs { compiled, sources, data_timestamps: [last, data_timestamp] })
     }
 
-    fn decide(&self, Inputs { compiled, sources, .. }: &Inputs) -> Result<Decision> {
-        let definition = self.table.as_dynamic_table()?;
-        let sources = compiled.sources.iter().zip(sources).map(|(source, view)| SourceFacts {
-            name: &source.name,
-            id: view.id,
-            rows: view.current.rows(),
-            changed_rows: view.changes.rows(),
-        });
-        let decision = decide(&Facts {
-            mode: definition.mode,
-            contents: self.contents,
-            sources: sources.collect(),
-            signature: &compiled.signature,
-            reads_clock: compiled.reads_clock,
-        });
-        if decision != Decision::NoData {
-            let resolver = Resolver::for_owner_of(&self.objects.at_start, self.table)?;
-            let warehouse =
-                resolver.resolve(ObjectKind::Warehouse, &definition.warehouse.clone().into());
-            warehouse.map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))?;
-        }
-        Ok(decision)
+    fn require_warehouse(&self) -> Result<()> {
+        let resolver = Resolver::for_owner_of(&self.objects.at_start, self.table)?;
+        let name = self.table.as_dynamic_table()?.warehouse.clone();
+        let warehouse = resolver.resolve(ObjectKind::Warehouse, &name.into());
+        warehouse.map(drop).map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))
     }
 
-    fn helpers(&self) -> Vec<ObjectId> {
-        self.contents.map(|contents| contents.helpers.clone()).unwrap_or_default()
+    fn new_helpers(&self, program: &Program) -> Vec<ObjectId> {
+        program.states().iter().map(|_| self.store().catalog().new_object_id()).collect()
     }
 
     /// The refresh that only moves the data timestamp. The others add to it.
     fn unchanged(&self, inputs: &Inputs) -> Prepared {
         let contents = Contents {
-            data_timestamp: inputs.data_timestamp,
+            data_timestamp: inputs.data_timestamps[1],
             frontier: inputs.sources.iter().map(|source| (source.id, source.to)).collect(),
             signature: inputs.compiled.signature.clone(),
-            helpers: self.helpers(),
+            helpers: self.contents.map(|contents| contents.helpers.clone()).unwrap_or_default(),
             suspect: false,
+            bare: self.contents.is_some_and(|contents| contents.bare),
         };
-        Prepared { transaction: Transaction::default(), contents, altered: None }
+        Prepared { transaction: Transaction::default(), contents, altered: None, work: Vec::new() }
     }
 
     fn advance(&self, inputs: &Inputs) -> Result<(Prepared, RefreshStatistics)> {
         let program =
             inputs.compiled.program.as_ref().ok_or_else(|| Error::internal("no program"))?;
         let (store, mut prepared) = (self.store(), self.unchanged(inputs));
-        let resources = Resources::new(&self.refresher.executor, store.sizes().chunk_rows);
-        let workspace =
-            Workspace::new(store, &resources, &inputs.sources, Some(program), &self.helpers())?;
-        let change = program.advance(&workspace, &resources)?;
-
         let (before, layout) = (store.latest(self.table.id)?, layout_of(self.table.columns()));
+        let was_bare = std::mem::take(&mut prepared.contents.bare);
+        if was_bare {
+            prepared.contents.helpers = self.new_helpers(program);
+        }
+        let resources = Resources::new(&self.refresher.executor, store.sizes().chunk_rows);
+        let mut workspace = Workspace::new(store, &resources, inputs, &prepared.contents.helpers)?;
+        if was_bare {
+            workspace.catch_up(program)?;
+        }
+        let change;
+        (change, prepared.work) = program.advance(&workspace, &resources)?;
+
         let derived = program.derived_key();
         let key =
             MergeKey { keeps_row_ids: derived.is_some(), columns: &target_key(program, &layout) };
         let edit = store.merge(&before, &layout, key, change.chunks())?;
-        let (statistics, _) =
+        let (statistics, indexes) =
             self.stage(workspace, Some(program), &layout, &before, edit, &mut prepared)?;
+        prepared
+            .transaction
+            .catalog
+            .index_uses
+            .extend(was_bare.then_some((self.table.id, indexes)));
         Ok((prepared, statistics))
     }
 
-    fn build(&self, inputs: &Inputs) -> Result<(Prepared, RefreshStatistics)> {
+    fn build(&self, inputs: &Inputs, decision: &Decision) -> Result<(Prepared, RefreshStatistics)> {
         let (store, program, mut prepared) =
             (self.store(), inputs.compiled.program.as_ref(), self.unchanged(inputs));
-        for helper in self.helpers() {
-            prepared.transaction.write_helper(
-                self.table.id,
-                helper,
-                store.latest(helper)?.delete_all(),
-            );
+        for &helper in &prepared.contents.helpers {
+            let edit = store.latest(helper)?.delete_all();
+            prepared.transaction.write_helper(self.table.id, helper, edit);
         }
-        let states = program.map_or(&[][..], Program::states);
-        prepared.contents.helpers =
-            states.iter().map(|_| store.catalog().new_object_id()).collect();
+        // States that are filled later must agree with the rows that are written now.
+        let bare = matches!(decision, Decision::Overwrite { .. })
+            && program.is_some_and(Program::is_repeatable);
+        let equipped = program.filter(|_| !bare);
+        prepared.contents.bare = bare;
+        prepared.contents.helpers = equipped.map(|it| self.new_helpers(it)).unwrap_or_default();
         prepared.altered = self.with_columns_of(&inputs.compiled)?;
         let layout = layout_of(prepared.altered.as_ref().unwrap_or(self.table).columns());
 
         let resources = Resources::new(&self.refresher.executor, store.sizes().chunk_rows);
-        let workspace = Workspace::new(
-            store,
-            &resources,
-            &inputs.sources,
-            program,
-            &prepared.contents.helpers,
-        )?;
+        let workspace = Workspace::new(store, &resources, inputs, &prepared.contents.helpers)?;
         let plan = match program {
-            Some(program) => program.build(&workspace)?,
+            Some(program) if bare => program.query(&workspace, &resources)?,
+            Some(program) => program.build(&workspace, &resources)?,
             None => {
                 let provide = |source, _: &Object| workspace.current(Table::Source(source));
-                bind(self.objects, self.table, inputs.data_timestamp, &provide)?.query.plan
+                let now = prepared.contents.data_timestamp;
+                bind(self.objects, self.table, now, Purpose::Refresh, &provide)?.query.plan
             }
         };
         let before = store.latest(self.table.id)?;
         let mut edit = before.delete_all();
         edit.extend(self.refresher.executor.run(plan, || store.writer(&layout))?.finish()?);
         let (statistics, indexes) =
-            self.stage(workspace, program, &layout, &before, edit, &mut prepared)?;
+            self.stage(workspace, equipped, &layout, &before, edit, &mut prepared)?;
         prepared.transaction.catalog.index_uses.push((self.table.id, indexes));
         Ok((prepared, statistics))
     }

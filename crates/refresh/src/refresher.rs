@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use freshet_base::{Error, ObjectId, Result};
 use freshet_catalog::{Object, Objects, RefreshRecord, Trigger};
+use freshet_delta::Work;
 use freshet_execute::Executor;
 use freshet_schedule::{Due, Graph, Past, next_due};
 use freshet_storage::Store;
@@ -26,6 +27,8 @@ pub struct Refresher {
 pub struct Refreshed {
     pub record: RefreshRecord,
     pub error: Option<Error>,
+    /// Of each operator, if the refresh was an incremental step.
+    pub work: Vec<Work>,
     /// The table itself and the dynamic tables that it reads, directly or not.
     pub pipeline_size: usize,
 }

@@ -9,6 +9,7 @@ use freshet_catalog::{
     Action, Commit, Contents, Object, ObjectChange, Objects, Outcome, Progress, RefreshRecord,
     Trigger,
 };
+use freshet_delta::Work;
 use freshet_schedule::Graph;
 use freshet_storage::{TableLock, Transaction};
 
@@ -30,6 +31,7 @@ pub struct Run<'a> {
     data_timestamp: Timestamp,
     began_at: Timestamp,
     done: HashMap<ObjectId, (RefreshRecord, Option<Error>)>,
+    work: HashMap<ObjectId, Vec<Work>>,
     /// Refreshes that changed no row. They go with the next commit.
     unsaved: Commit,
 }
@@ -72,6 +74,7 @@ impl<'a> Run<'a> {
                     data_timestamp: snapshot.at,
                     began_at,
                     done: HashMap::new(),
+                    work: HashMap::new(),
                     unsaved: Commit::default(),
                 });
             }
@@ -106,6 +109,7 @@ impl<'a> Run<'a> {
             Some(Refreshed {
                 record,
                 error,
+                work: self.work.remove(table).unwrap_or_default(),
                 pipeline_size: self.graph.with_upstream([*table]).len(),
             })
         };
@@ -189,7 +193,8 @@ impl<'a> Run<'a> {
         record: &mut RefreshRecord,
         standing: Standing,
     ) -> Result<()> {
-        let Prepared { mut transaction, contents, altered } = prepared;
+        let Prepared { mut transaction, contents, altered, work } = prepared;
+        self.work.insert(record.table, work);
         record.ended_at = self.refresher.store.catalog().clock().now();
         if record.action == Action::NoData {
             self.note(record, Some(contents));

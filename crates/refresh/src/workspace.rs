@@ -7,25 +7,17 @@ use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{ColumnId, Error, ObjectId, Result, Timestamp};
 use freshet_catalog::IndexUse;
 use freshet_delta::{Program, Resources, SourceId, State, StateId, Table, Tables};
-use freshet_storage::{
-    Changes, Edit, Layout, MergeKey, RowMeter, Selection, Store, TableScan, Version,
-};
+use freshet_storage::{Edit, Layout, MergeKey, RowMeter, Selection, Store, TableScan, Version};
 use freshet_types::{KeyHash, Weighted};
 
-/// A source between the version that was consumed last and the one that is being consumed.
-pub struct SourceView {
-    pub id: ObjectId,
-    pub layout: Layout,
-    pub from: Timestamp,
-    pub to: Timestamp,
-    pub current: Arc<Version>,
-    pub changes: Changes,
-}
+use crate::inputs::{Inputs, SourceView};
 
 struct Helper<'a> {
     id: ObjectId,
     state: &'a State,
     layout: Layout,
+    /// What [`Workspace::catch_up`] has written, which counts as there before the refresh.
+    caught_up: Edit,
     before: Arc<Version>,
     edit: OnceLock<Edit>,
 }
@@ -33,40 +25,43 @@ struct Helper<'a> {
 pub struct Workspace<'a> {
     store: &'a Store,
     resources: &'a Resources<'a>,
-    /// Each with its version at the last refresh.
-    sources: Vec<(&'a SourceView, Arc<Version>)>,
+    inputs: &'a Inputs,
     helpers: Vec<Helper<'a>>,
+    /// The current time is that of the last refresh.
+    rewound: bool,
     meter: RowMeter,
 }
 
 impl<'a> Workspace<'a> {
-    /// `helpers` has a table for each state of `program`.
+    /// `helpers` has a table for each state of the program, or none if no state is used.
     pub fn new(
         store: &'a Store,
         resources: &'a Resources,
-        sources: &'a [SourceView],
-        program: Option<&'a Program>,
+        inputs: &'a Inputs,
         helpers: &[ObjectId],
     ) -> Result<Self> {
         let helper = |(state, &id): (&'a State, &ObjectId)| {
             let types = state.schema.fields().iter().map(|field| field.data_type().clone());
             let layout = Layout::new((0..).map(ColumnId::nth).zip(types));
-            Ok(Helper { id, state, layout, before: store.latest(id)?, edit: OnceLock::new() })
+            let (caught_up, edit) = Default::default();
+            Ok(Helper { id, state, layout, caught_up, before: store.latest(id)?, edit })
         };
-        let helpers = program.into_iter().flat_map(Program::states).zip(helpers).map(helper);
-        let sources =
-            sources.iter().map(|source| Ok((source, store.version(source.id, source.from)?)));
-        Ok(Self {
-            store,
-            resources,
-            sources: sources.collect::<Result<_>>()?,
-            helpers: helpers.collect::<Result<_>>()?,
-            meter: RowMeter::default(),
-        })
+        let helpers = inputs.compiled.program.iter().flat_map(Program::states).zip(helpers);
+        let helpers = helpers.map(helper).collect::<Result<_>>()?;
+        Ok(Self { store, resources, inputs, helpers, rewound: false, meter: RowMeter::default() })
     }
 
-    pub fn rows_read(&self) -> u64 {
-        self.meter.total()
+    /// Makes the states and indexes that the last refresh left out. The helpers are empty.
+    pub fn catch_up(&mut self, program: &Program) -> Result<()> {
+        self.rewound = true;
+        program.catch_up(self, self.resources)?;
+        program.indexes().try_for_each(|(table, key)| self.ensure_index(table, key).map(drop))?;
+        self.rewound = false;
+        for helper in &mut self.helpers {
+            helper.caught_up = helper.edit.take().unwrap_or_default();
+            helper.before = Arc::new(helper.before.apply(&helper.caught_up)?);
+        }
+        Ok(())
     }
 
     /// For the table as this refresh leaves it.
@@ -78,14 +73,17 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn into_edits(self) -> impl Iterator<Item = (ObjectId, Edit)> {
-        self.helpers.into_iter().filter_map(|helper| Some((helper.id, helper.edit.into_inner()?)))
+        self.helpers.into_iter().map(|Helper { id, mut caught_up, edit, .. }| {
+            caught_up.extend(edit.into_inner().unwrap_or_default());
+            (id, caught_up)
+        })
     }
 
     fn before(&self, table: Table) -> (ObjectId, &Layout, &Version) {
         match table {
             Table::Source(SourceId(place)) => {
-                let (source, before) = &self.sources[place];
-                (source.id, &source.layout, before)
+                let source = &self.inputs.sources[place];
+                (source.id, &source.layout, &source.before)
             }
             Table::State(StateId(place)) => {
                 let helper = &self.helpers[place];
@@ -96,7 +94,10 @@ impl<'a> Workspace<'a> {
 
     fn after(&self, table: Table) -> Result<Arc<Version>> {
         Ok(match table {
-            Table::Source(SourceId(place)) => self.sources[place].0.current.clone(),
+            Table::Source(SourceId(place)) if self.rewound => {
+                self.inputs.sources[place].before.clone()
+            }
+            Table::Source(SourceId(place)) => self.inputs.sources[place].current.clone(),
             Table::State(StateId(place)) => match &self.helpers[place] {
                 Helper { before, edit, .. } if let Some(edit) = edit.get() => {
                     Arc::new(before.apply(edit)?)
@@ -121,8 +122,17 @@ impl Helper<'_> {
 }
 
 impl Tables for Workspace<'_> {
+    fn data_timestamps(&self) -> [Timestamp; 2] {
+        let [last, this] = self.inputs.data_timestamps;
+        [last, if self.rewound { last } else { this }]
+    }
+
+    fn rows_read(&self) -> u64 {
+        self.meter.total()
+    }
+
     fn changes(&self, SourceId(place): SourceId, columns: &[usize]) -> Result<Vec<Weighted>> {
-        let SourceView { layout, changes, .. } = self.sources[place].0;
+        let SourceView { layout, changes, .. } = &self.inputs.sources[place];
         let layout = layout.project(columns);
         let mut rows = self.read(&changes.deleted, &layout, -1)?;
         rows.extend(self.read(&changes.inserted, &layout, 1)?);

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
+use datafusion::parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use datafusion::parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -111,6 +113,21 @@ impl Footer {
         }
         let bytes = metadata.metadata().memory_size();
         Ok((Self { layout: Layout::of(metadata.schema())?, metadata, bounds }, bytes))
+    }
+
+    /// Only for exact numbers and times: Parquet cuts long text short, and leaves NaN out.
+    pub fn ends(&self, group: usize, column: ColumnId) -> Result<Option<ArrayRef>> {
+        use DataType::{Date32, Decimal128, Int64, Timestamp};
+        let (schema, stored) = (self.layout.schema(), self.metadata.parquet_schema());
+        let field = schema.field(self.layout.index_of(column)?);
+        if !matches!(field.data_type(), Int64 | Decimal128(..) | Date32 | Timestamp(..)) {
+            return Ok(None);
+        }
+        let statistics = StatisticsConverter::try_new(field.name(), schema, stored)?;
+        let group = [self.metadata.metadata().row_group(group)];
+        let ends =
+            concat(&[&statistics.row_group_mins(group)?, &statistics.row_group_maxes(group)?])?;
+        Ok((ends.null_count() == 0).then_some(ends))
     }
 
     pub fn decode(&self, path: &Path, group: usize, column: ColumnId) -> Result<ArrayRef> {

@@ -141,6 +141,17 @@ impl Segment {
         layout.conform(index, stored.transpose()?, positions.len())
     }
 
+    /// The least and the greatest value of the column of `layout` at `index` in one row group, if
+    /// they are known without reading it.
+    pub fn ends(&self, group: usize, layout: &Layout, index: usize) -> Result<Option<ArrayRef>> {
+        let column = layout.ids()[index];
+        if self.home == Home::Inline || !self.has(column)? {
+            return Ok(None);
+        }
+        let ends = self.footer()?.ends(group, column)?;
+        ends.map(|ends| layout.conform(index, Some(ends), 2)).transpose()
+    }
+
     fn has(&self, column: ColumnId) -> Result<bool> {
         Ok(match self.home {
             Home::Inline => self.inline_rows()?.0.ids().contains(&column),

@@ -1,7 +1,8 @@
 //! A version of a table as a source for DataFusion.
 //!
-//! A scan works a row group at a time. It evaluates its filters first, on their own columns from
-//! the cache. If few rows pass, it fetches the other columns by position and decodes none.
+//! A scan works a row group at a time, and skips those whose least and greatest values rule them
+//! out. It evaluates its filters first, on their own columns from the cache. If few rows pass, it
+//! fetches the other columns by position and decodes none.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -29,7 +30,7 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use freshet_base::{ColumnId, Result};
-use freshet_execute::{Predicate, carry};
+use freshet_execute::{Predicate, RangeTest, carry};
 use freshet_segment::{Caching, Layout};
 use freshet_types::batch_of;
 
@@ -90,18 +91,23 @@ impl TableScan {
         let filtered = self.layout.project(&Vec::from_iter(filtered));
         let predicate =
             Predicate::compile(filters, &DFSchema::try_from(filtered.schema().clone())?)?;
-
-        let mut morsels = Vec::new();
-        for (place, part) in self.version.parts.iter().enumerate() {
-            let groups = part.segment.groups()?.into_iter().enumerate();
-            morsels.extend(groups.map(|(group, positions)| Morsel {
-                place,
-                part: part.clone(),
-                group,
-                positions,
-            }));
+        let mut tests = Vec::new();
+        for (index, field) in filtered.schema().fields().iter().enumerate() {
+            tests.extend(RangeTest::compile(filters, field)?.map(|test| (index, test)));
         }
-        let rows = self.version.rows() as usize;
+
+        let (mut morsels, mut rows) = (Vec::new(), self.version.rows() as usize);
+        for (place, part) in self.version.parts.iter().enumerate() {
+            for (group, positions) in part.segment.groups()?.into_iter().enumerate() {
+                let morsel = Morsel { place, part: part.clone(), group, positions };
+                if morsel.may_pass(&filtered, &tests)? {
+                    morsels.push(morsel);
+                } else {
+                    rows -= morsel.positions.len()
+                        - part.deleted.range_cardinality(morsel.positions) as usize;
+                }
+            }
+        }
         Ok(Scanner {
             output: projection
                 .map_or_else(|| self.layout.clone(), |columns| self.layout.project(columns)),
@@ -165,6 +171,18 @@ struct Morsel {
 }
 
 impl Morsel {
+    /// Each of `tests` is for a column of `layout`.
+    fn may_pass(&self, layout: &Layout, tests: &[(usize, RangeTest)]) -> Result<bool> {
+        for (index, test) in tests {
+            if let Some(ends) = self.part.segment.ends(self.group, layout, *index)?
+                && !test.may_pass(ends)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn locators(&self, positions: impl Iterator<Item = u32>) -> ArrayRef {
         let locate = |position| (self.place as i64) << 32 | i64::from(position);
         Arc::new(Int64Array::from_iter_values(positions.map(locate)))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use freshet_base::Result;
 use freshet_segment::{Layout, Segment};
-use freshet_types::batch_of;
+use freshet_types::{KeyHash, KeyMap, batch_of, hash_rows};
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
@@ -48,5 +48,52 @@ impl Selection {
             )?)
         };
         chunks.into_par_iter().map(read).collect()
+    }
+
+    fn hashes(&self, layout: &Layout, chunk_rows: usize) -> Result<Vec<Vec<KeyHash>>> {
+        let all = Vec::from_iter(0..layout.ids().len());
+        self.read(layout, chunk_rows, |rows| hash_rows(&rows, &all))
+    }
+
+    /// `verdicts` has one for each row, in the order of reading.
+    fn retain(&mut self, mut verdicts: impl Iterator<Item = bool>) {
+        for (_, positions) in &mut self.0 {
+            *positions = positions.iter().filter(|_| verdicts.next() == Some(true)).collect();
+        }
+        self.0.retain(|(_, positions)| !positions.is_empty());
+    }
+}
+
+/// A row can be on both sides, as after an UPDATE that changed nothing.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub inserted: Selection,
+    pub deleted: Selection,
+}
+
+impl Changes {
+    pub fn rows(&self) -> u64 {
+        self.inserted.rows() + self.deleted.rows()
+    }
+
+    /// Drops each insertion together with a deletion that equals it in the columns of `layout`.
+    /// It holds the hashes of the rows, and never the rows.
+    pub fn net(&mut self, layout: &Layout, chunk_rows: usize) -> Result<()> {
+        if self.inserted.rows() == 0 || self.deleted.rows() == 0 {
+            return Ok(());
+        }
+        let deleted = self.deleted.hashes(layout, chunk_rows)?;
+        let mut unpaired = KeyMap::<u32>::with_capacity_and_hasher(
+            self.deleted.rows() as usize,
+            Default::default(),
+        );
+        deleted.iter().flatten().for_each(|&hash| *unpaired.entry(hash).or_default() += 1);
+        let mut take_one = |hash: &KeyHash| {
+            unpaired.get_mut(hash).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
+        };
+        let inserted = self.inserted.hashes(layout, chunk_rows)?;
+        self.inserted.retain(inserted.iter().flatten().map(|hash| !take_one(hash)));
+        self.deleted.retain(deleted.iter().flatten().map(take_one));
+        Ok(())
     }
 }

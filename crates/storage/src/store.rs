@@ -16,7 +16,7 @@ use roaring::RoaringBitmap;
 
 use crate::locks::Locks;
 use crate::version::{Part, all_positions};
-use crate::{Edit, Selection, TableLock, Transaction, Version};
+use crate::{Changes, Edit, TableLock, Transaction, Version};
 
 const LOCK: &str = "freshet.lock";
 const CATALOG: &str = "catalog.sqlite";
@@ -47,19 +47,6 @@ struct Head {
 pub struct Snapshot {
     pub objects: Arc<Objects>,
     pub at: Timestamp,
-}
-
-/// A row can be on both sides, as after an UPDATE that changed nothing.
-#[derive(Debug, Default)]
-pub struct Changes {
-    pub inserted: Selection,
-    pub deleted: Selection,
-}
-
-impl Changes {
-    pub fn rows(&self) -> u64 {
-        self.inserted.rows() + self.deleted.rows()
-    }
 }
 
 pub fn layout_of(columns: &[TableColumn]) -> Layout {

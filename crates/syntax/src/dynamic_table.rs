@@ -61,6 +61,17 @@ impl Grammar<'_> {
         }
     }
 
+    pub fn explain(&mut self) -> Result<Statement> {
+        let analyze = self.words("ANALYZE");
+        if !self.words("ALTER DYNAMIC TABLE") {
+            let what = self.word_at(0).unwrap_or_default();
+            return Err(Error::unsupported(format!("EXPLAIN {what}").trim_end()));
+        }
+        let table = self.object_name()?;
+        self.expect("REFRESH")?;
+        Ok(Statement::ExplainRefresh { table, analyze })
+    }
+
     /// What follows the first name in ALTER DYNAMIC TABLE ... REFRESH.
     pub fn refresh(&mut self, first: ObjectName, if_exists: bool) -> Result<Statement> {
         let mut tables = vec![first];

@@ -44,6 +44,11 @@ pub enum Statement {
         tables: Vec<ObjectName>,
         if_exists: bool,
     },
+    ExplainRefresh {
+        table: ObjectName,
+        /// Runs the refresh too.
+        analyze: bool,
+    },
     Show(Box<Show>),
     Describe {
         kind: ObjectKind,

@@ -9,8 +9,8 @@ use crate::grammar::{Grammar, Variables};
 use crate::tokens::tokenize;
 
 /// Statements of Snowflake's that are refused by name, not as a syntax error.
-const UNSUPPORTED_VERBS: [&str; 10] =
-    ["DECLARE", "EXECUTE", "EXPLAIN", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE", "UNDROP"];
+const UNSUPPORTED_VERBS: [&str; 9] =
+    ["DECLARE", "EXECUTE", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE", "UNDROP"];
 
 /// Reads what follows the verb of a statement.
 type Rule<G> = fn(&mut G) -> Result<Statement>;
@@ -63,7 +63,7 @@ impl Grammar<'_> {
         if self.at("CREATE") {
             return self.create();
         }
-        let rules: [(&str, Rule<Self>); 16] = [
+        let rules: [(&str, Rule<Self>); 17] = [
             ("INSERT", Self::insert),
             ("UPDATE", Self::update),
             ("DELETE", Self::delete),
@@ -80,6 +80,7 @@ impl Grammar<'_> {
             ("DESCRIBE", Self::describe),
             ("DESC", Self::describe),
             ("CALL", Self::call),
+            ("EXPLAIN", Self::explain),
         ];
         if let Some(rule) = self.one_of(&rules) {
             rule(self)

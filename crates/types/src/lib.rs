@@ -9,6 +9,7 @@
 mod batch;
 mod cast;
 pub mod decimal;
+mod float_sum;
 pub mod format;
 mod key;
 mod sql_type;
@@ -18,6 +19,7 @@ pub mod variant;
 
 pub use batch::{Weighted, batch_bytes, batch_of, take_rows};
 pub use cast::{OnFailure, can_cast, canonical_float, cast};
+pub use float_sum::FloatSum;
 pub use key::{KeyHash, KeyMap, KeySet, hash_rows};
 pub use sql_type::{Column, SqlType};
 pub use temporal::{TimeZone, TimestampKind};

@@ -54,8 +54,21 @@ fn the_same_change_reads_the_same_rows_from_tables_ten_times_larger() {
         ),
         "SELECT i.id, o.customer_id FROM items i JOIN orders o ON o.id + 1 = i.order_id + 1"
             .to_owned(),
-        "SELECT order_id FROM items EXCEPT SELECT id FROM orders".to_owned(),
-    ] {
+    ].into_iter().chain([
+        "SELECT order_id FROM items EXCEPT SELECT id FROM orders",
+        "SELECT c.id AS customer, o.id FROM customers c FULL JOIN orders o ON o.customer_id = c.id AND o.id > city",
+        "SELECT id FROM items WHERE order_id NOT IN (SELECT id FROM orders)",
+        "SELECT id FROM orders o WHERE NOT EXISTS (SELECT 1 FROM items WHERE order_id = o.id AND price > 40)",
+        "SELECT id, (SELECT MAX(price) FROM items WHERE order_id = o.id) AS top FROM orders o",
+        "SELECT o.id, price FROM orders o ASOF JOIN items i MATCH_CONDITION (o.id >= i.id) ON o.id = i.order_id",
+        "SELECT id, SUM(price) OVER (PARTITION BY order_id ORDER BY id) AS so_far FROM items",
+        "SELECT order_id, MEDIAN(price) AS middle, LISTAGG(id) WITHIN GROUP (ORDER BY id) AS ids FROM items GROUP BY 1",
+        "SELECT order_id, SUM(price::FLOAT) AS total FROM items GROUP BY ROLLUP (order_id)",
+        "SELECT id, value FROM items, LATERAL FLATTEN([id, price])",
+        "SELECT id, price FROM items ORDER BY id LIMIT 3",
+        "SELECT * FROM items QUALIFY ROW_NUMBER() OVER (PARTITION BY id % 2 ORDER BY id DESC) = 1",
+        "SELECT id FROM items WHERE DATEADD(day, id, '2026-01-01'::DATE) > CURRENT_DATE() - 7",
+    ].map(String::from)) {
         with_stack(|| {
             let [small, large] =
                 [100, 1000].map(|customers| rows_read_by_a_small_change(&query, customers));
@@ -63,6 +76,75 @@ fn the_same_change_reads_the_same_rows_from_tables_ten_times_larger() {
             assert!((1..150).contains(&small), "{small} rows for {query}");
         });
     }
+}
+
+#[test]
+fn a_moving_window_reads_only_the_row_groups_between_its_bounds() {
+    with_stack(|| {
+        let mut client = Client::open(options(SIZES));
+        client.create_numbers(20_000);
+        client.run("CREATE TABLE events AS SELECT n, DATEADD(minute, -n, '2026-01-05'::TIMESTAMP) AS seen FROM numbers ORDER BY n");
+        client.run(&format!("CREATE DYNAMIC TABLE week {INCREMENTAL} AS SELECT n FROM events WHERE seen > DATEADD(day, -7, CURRENT_TIMESTAMP())"));
+        client.run("CALL SYSTEM$WAIT(10, 'MINUTES')");
+        client.run("ALTER DYNAMIC TABLE week REFRESH");
+        assert_eq!(client.last_statistic("week", "numDeletedRows"), 10);
+        assert_eq!(client.last_statistic("week", "numReadRows"), SIZES.group_rows as u64);
+    });
+}
+
+/// Each level uses the one below it twice, or looks it up by several keys.
+#[test]
+fn a_program_grows_no_faster_than_its_query_is_deep() {
+    let levels = [
+        "SELECT a.id FROM $ a LEFT JOIN $ b ON a.id = b.id + 1",
+        "SELECT COALESCE(a.id, c.id) AS id FROM $ a FULL JOIN customers c ON a.id = c.id AND a.id > city",
+        "SELECT id FROM $ a WHERE id NOT IN (SELECT id + 1000 FROM $)",
+        "SELECT id FROM $ a WHERE EXISTS (SELECT 1 FROM customers c WHERE c.id >= a.id)",
+    ];
+    for level in levels {
+        with_stack(|| {
+            let [shallow, deep] = [10, 20].map(|depth| {
+                let steps = (1..=depth)
+                    .map(|n| format!(", l{n} AS ({})", level.replace('$', &format!("l{}", n - 1))));
+                let query = format!(
+                    "WITH l0 AS (SELECT id FROM customers){} SELECT * FROM l{depth}",
+                    String::from_iter(steps)
+                );
+                let mut client = shop(5);
+                client.run(&format!("CREATE DYNAMIC TABLE deep {INCREMENTAL} AS {query}"));
+                client.run("UPDATE customers SET id = 9 WHERE id = 2");
+                let operators =
+                    client.run("EXPLAIN ANALYZE ALTER DYNAMIC TABLE deep REFRESH").len();
+                assert_eq!(client.sorted("SELECT * FROM deep"), client.sorted(&query));
+                operators
+            });
+            assert!(deep < 3 * shallow, "{shallow} and {deep} operators for {level}");
+        });
+    }
+}
+
+#[test]
+fn adaptive_rebuilds_after_a_large_change_and_steps_after_a_small_one() {
+    with_stack(|| {
+        let mut client = Client::open(options(Sizes::default()));
+        client.create_numbers(100_000);
+        let query = "SELECT n % 7 AS k, MIN(n) AS low, COUNT(DISTINCT n % 11) AS kinds FROM numbers GROUP BY 1";
+        client.run(&format!(
+            "CREATE DYNAMIC TABLE report TARGET_LAG = DOWNSTREAM WAREHOUSE = compute_wh AS {query}"
+        ));
+        for (change, action) in [
+            ("UPDATE numbers SET n = n + 1 WHERE n % 2 = 0", "REINITIALIZE"),
+            ("UPDATE numbers SET n = -n WHERE n < 10", "INCREMENTAL"),
+            ("UPDATE numbers SET n = n + 50 WHERE n < 0", "INCREMENTAL"),
+            ("INSERT OVERWRITE INTO numbers SELECT * FROM numbers", "INCREMENTAL"),
+        ] {
+            client.run(change);
+            client.run("ALTER DYNAMIC TABLE report REFRESH");
+            assert_eq!(client.last_refresh("report", "refresh_action"), action, "{change}");
+            assert_eq!(client.sorted("SELECT * FROM report"), client.sorted(query));
+        }
+        assert_eq!(client.last_statistic("report", "numInsertedRows"), 0);
+    });
 }
 
 #[test]

@@ -1,17 +1,21 @@
 //! Random pipelines under random changes: after every refresh, a dynamic table equals its query.
 //!
 //! Every relation has the columns `k INT, n INT, t VARCHAR, m NUMBER, f FLOAT`, so operators nest
-//! freely. Few distinct values make NULL keys, duplicates, ties and vanishing groups common. The
-//! floats are halves, whose sums are exact in any order.
+//! freely. Few distinct values make NULL keys, duplicates, ties and vanishing groups common.
 //!
 //! `FRESHET_SEED` and `PROPTEST_CASES` give other and more cases.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use freshet_base::Timestamp;
+use freshet_engine::Options;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Client, INCREMENTAL, TINY, with_stack};
+use crate::support::{Client, INCREMENTAL, TINY, options, with_stack};
 
 const TABLES: [&str; 2] = ["a", "b"];
 const VIEWS: [&str; 3] = ["x", "y", "z"];
@@ -21,26 +25,67 @@ const MAX_ROWS: usize = 12;
 const CONDITIONS: [&str; 6] =
     ["n > 1", "k <> 2", "t IS NOT NULL", "m < 2 OR k IS NULL", "k = n", "f >= 0"];
 
-/// Queries over the inputs `$l` and `$r`. Each `{x|y}` is a choice.
-const OPERATORS: [&str; 18] = [
-    "SELECT * FROM $l l WHERE {EXISTS|NOT EXISTS|l.n IN|l.n NOT IN} (SELECT r.n FROM $r r WHERE {r.k = l.k|r.k < l.k|r.t = 'p'})",
-    "SELECT k, (SELECT {COUNT(*)|MAX(r.n)} FROM $r r WHERE r.k {=|<>} l.k) AS n, t, m, f FROM $l l",
-    "SELECT k, COUNT(*) AS n, t, MAX(m) AS m, MIN(f) AS f FROM $l l GROUP BY ROLLUP (k, t)",
-    "SELECT k, e.value::INT AS n, t, m, f FROM $l l, LATERAL FLATTEN([k, n]) e",
+/// Queries over the inputs `$l` and `$r`. Each `{x|y}` is a choice. Each has one right answer.
+const OPERATORS: &[&str] = &[
+    // Filters, projections and unions.
     "SELECT {k|n|COALESCE(k, 0)|k + 1} AS k, n, {t|LOWER(t)} AS t, m, f FROM $l l WHERE {n > 1|k <> 2|t IS NULL OR f > 0|TRUE}",
     "SELECT * FROM $l l UNION ALL SELECT {k|7} AS k, n, t, m, f FROM $r r",
-    "SELECT {l|r}.k, {l|r}.n, {l|r}.t, {l|r}.m, r.f FROM $l l JOIN $r r ON {l.k = r.k|l.k = r.n|l.k + 1 = r.k|l.k = r.m|l.f = r.f|l.k IS NOT DISTINCT FROM r.k}{| AND l.t = r.t| AND l.n < r.n| AND l.t IS NOT DISTINCT FROM r.t}",
+    "SELECT * FROM $l l WHERE {n >= DAY(CURRENT_DATE()) % 4|DATEADD(day, n, '2026-01-05 12:00'::TIMESTAMP_LTZ) > CURRENT_TIMESTAMP()}{| AND k <> 1| OR k = 1}",
+    // Joins.
+    "SELECT {l|r}.k, {l|r}.n, {l|r}.t, {l|r}.m, r.f FROM $l l JOIN $r r ON {l.k = r.k|l.k = r.n|l.k + 1 = r.k|l.k = r.m|l.f = r.f|l.k IS NOT DISTINCT FROM r.k}{| AND l.t = r.t| AND l.n < r.n| AND l.t IS NOT DISTINCT FROM r.t| AND l.n + r.n > DAY(CURRENT_DATE()) % 4}",
     "SELECT l.k, r.n, l.t, s.m, s.f FROM $l l, $r r, b s WHERE {l.k = s.k|l.k IS NOT DISTINCT FROM s.k} AND r.n = s.n{| AND l.t = r.t}",
     "SELECT l.k, r.n, l.t, r.m, l.f FROM $l l JOIN $r r ON l.n < r.n AND r.k = 1",
+    "SELECT {COALESCE(l.k, r.k)|l.k|r.k} AS k, {l|r}.n, {l|r}.t, r.m, l.f FROM $l l {LEFT|RIGHT|FULL} JOIN $r r ON {l.k = r.k|l.k = r.k|l.k IS NOT DISTINCT FROM r.n|l.k + 1 = r.k|l.k > r.k + 1}{| AND l.n < r.n| AND l.t = r.t| AND l.n > 1| AND r.n > 1}",
+    "SELECT l.k, r.n, l.t, l.m, l.f FROM $l l ASOF JOIN $r r MATCH_CONDITION (l.n {>=|>|<=|<} r.n){| ON l.k = r.k| ON l.k = r.k AND l.t = r.t}",
+    // Subqueries.
+    "SELECT * FROM $l l WHERE {EXISTS|NOT EXISTS|l.n IN|l.n NOT IN|l.n < ANY|l.n >= ALL} (SELECT r.n FROM $r r WHERE {r.k = l.k|r.k < l.k|r.t = 'p'|r.k = l.k AND r.m > l.m})",
+    "SELECT k, (SELECT {COUNT(*)|MAX(r.n)} FROM $r r WHERE r.k {=|<>} l.k) AS n, t, m, f FROM $l l",
+    "SELECT * FROM $l l WHERE n {>|<=|<>} (SELECT {COUNT(*) % 4|MIN(n)|AVG(k)} FROM $r r)",
+    "SELECT l.k, r.n, l.t, l.m, l.f FROM $l l, LATERAL (SELECT n FROM $r r WHERE r.k = l.k ORDER BY n LIMIT 1) r",
+    // Aggregates.
     "SELECT k, {COUNT(*)|COUNT(n)|SUM(n)|MIN(n)|COUNT(DISTINCT t)}::INT AS n, {MIN|MAX}(t) AS t, {SUM(m)|AVG(m)|MAX(m)|SUM(DISTINCT m)|AVG(DISTINCT n)}::NUMBER(20,2) AS m, {SUM|MIN}(f) AS f FROM $l l GROUP BY k{| HAVING COUNT(*) > 1}",
-    "SELECT k % 2 AS k, {COUNT(*)|MAX(n)|COUNT(DISTINCT n)} AS n, t, {SUM|MIN}(m)::NUMBER(20,2) AS m, SUM(f) AS f FROM $l l GROUP BY 1, t",
-    "SELECT {MIN(k)|COUNT(DISTINCT k)} AS k, COUNT(*) AS n, MAX(t) AS t, SUM(m)::NUMBER(20,2) AS m, SUM(f) AS f FROM $l l",
+    "SELECT k % 2 AS k, {COUNT(*)|MAX(n)|COUNT(DISTINCT n)|BOOLOR_AGG(n > 1)::INT|BOOLAND_AGG(n > 1)::INT} AS n, t, {SUM|MIN}(m)::NUMBER(20,2) AS m, SUM(f / 3) AS f FROM $l l GROUP BY 1, t",
+    "SELECT {MIN(k)|COUNT(DISTINCT k)} AS k, COUNT(*) AS n, MAX(t) AS t, {SUM|MEDIAN}(m)::NUMBER(20,2) AS m, SUM(f) AS f FROM $l l",
+    "SELECT k, {MIN_BY(n, n)|ARRAY_SIZE(ARRAY_AGG(n))|PERCENTILE_DISC(0.5) WITHIN GROUP (ORDER BY n)|BITOR_AGG(n)}::INT AS n, LEFT(LISTAGG({|DISTINCT }t, '-') WITHIN GROUP (ORDER BY t), 9) AS t, {MEDIAN|STDDEV|VAR_POP}(m)::NUMBER(20,2) AS m, {AVG|MAX}(f) AS f FROM $l l GROUP BY k",
+    "SELECT k, COUNT(*) AS n, t, MAX(m) AS m, MIN(f) AS f FROM $l l GROUP BY {ROLLUP|CUBE} (k, t)",
     "SELECT DISTINCT k, {n|k} AS n, t, {m|1.5} AS m, f FROM $l l",
-    "SELECT * FROM $l l {UNION|INTERSECT|EXCEPT} SELECT * FROM $r r",
-    "SELECT COALESCE(l.k, r.k) AS k, r.n, l.t, r.m, l.f FROM $l l {LEFT|RIGHT|FULL} JOIN $r r ON l.k = r.k{| AND l.n < r.n}",
-    "SELECT * FROM $l l ORDER BY k, n DESC, t, m, f LIMIT {1|3|5 OFFSET 1}",
-    "SELECT k, {COUNT(*)|RANK()|SUM(n)} OVER ({PARTITION BY k|} ORDER BY m)::INT AS n, t, m, f FROM $l l",
-    "SELECT * FROM $l l QUALIFY ROW_NUMBER() OVER (PARTITION BY {k|t} ORDER BY k, n, t, m, f) <= {1|2}",
+    "SELECT * FROM $l l {UNION|INTERSECT|EXCEPT|INTERSECT ALL|EXCEPT ALL} SELECT * FROM $r r",
+    // Reshaping.
+    "SELECT k, e.value::INT AS n, t, m, f FROM $l l, LATERAL FLATTEN({[k, n]|ARRAY_CONSTRUCT_COMPACT(k, n)}{|, OUTER => TRUE}) e",
+    "SELECT k, n::INT AS n, t, m::NUMBER(20,2) AS m, 0.5::FLOAT AS f FROM (SELECT k, n, t, m FROM $l l) PIVOT (MAX(m) FOR n IN (1, 2)) p (k, t, n, m)",
+    "SELECT v AS k, LENGTH(name) AS n, t, m, f FROM (SELECT * FROM $l l) UNPIVOT (v FOR name IN (k, n))",
+    // Windows.
+    "SELECT k, {COUNT(*)|COUNT(t)|RANK()|DENSE_RANK()|SUM(n)|MAX(n)} OVER ({PARTITION BY k|PARTITION BY k, t|PARTITION BY k % 2|} ORDER BY m{| DESC})::INT AS n, t, m, f FROM $l l",
+    "SELECT k, {ROW_NUMBER()|LAG(n)|LEAD(n, 2, 9)|NTILE(2)|LAST_VALUE(n)|FIRST_VALUE(n) IGNORE NULLS} OVER (PARTITION BY {k|t} ORDER BY m, k, n, t, f)::INT AS n, t, m, f FROM $l l",
+    "SELECT k, {SUM|MIN|COUNT|MEDIAN}(n) OVER (PARTITION BY k {|ORDER BY n, t, m, f ROWS UNBOUNDED PRECEDING|ORDER BY n, t, m, f ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING|ORDER BY n RANGE BETWEEN 1 PRECEDING AND CURRENT ROW})::INT AS n, t, m, SUM(f) OVER (PARTITION BY t) AS f FROM $l l",
+    "SELECT * FROM $l l QUALIFY ROW_NUMBER() OVER ({PARTITION BY k|PARTITION BY t|} ORDER BY n {|DESC}, k, t, m, f) {= 1|<= 2|= 2}",
+    "SELECT * FROM $l l QUALIFY {RANK|DENSE_RANK}() OVER ({PARTITION BY k|PARTITION BY t|} ORDER BY n {|DESC}) {= 1|< 3}",
+    // Limits and recursion.
+    "SELECT * FROM $l l ORDER BY k, n DESC, t, m, f {LIMIT 1|LIMIT 3|LIMIT 2 OFFSET 1|LIMIT NULL OFFSET 2}",
+    "WITH RECURSIVE up (k, n, t, m, f) AS (SELECT * FROM $l l WHERE k = 0 UNION ALL SELECT r.k, up.n, r.t, up.m, up.f FROM up JOIN $r r ON r.k = up.k + 1 AND r.n = 1) SELECT * FROM up",
+];
+
+/// The names that EXPLAIN gives to the rules.
+const RULES: [&str; 19] = [
+    "AGGREGATE",
+    "ASOF JOIN",
+    "CLOCK",
+    "FILTER",
+    "FIRST ROWS",
+    "FLATTEN",
+    "FULL JOIN",
+    "JOIN",
+    "LEFT JOIN",
+    "LIMIT",
+    "MOVING FILTER",
+    "OFFSET",
+    "PROJECT",
+    "RECURSION",
+    "RIGHT JOIN",
+    "SOURCE",
+    "TOP ROWS PER KEY",
+    "UNION ALL",
+    "WINDOW",
 ];
 
 #[derive(Clone, Debug)]
@@ -56,14 +101,21 @@ fn with_choices(template: &'static str) -> impl Strategy<Value = String> {
     pieces.collect::<Vec<_>>().prop_map(|pieces| pieces.concat())
 }
 
-fn query(sources: Vec<&'static str>, depth: u32) -> BoxedStrategy<String> {
+fn query(
+    operators: &'static [&str],
+    sources: Vec<&'static str>,
+    depth: u32,
+) -> BoxedStrategy<String> {
     let table = select(sources.clone()).prop_map(String::from).boxed();
     let input = match depth {
         0 => table,
-        _ => prop_oneof![table, query(sources, depth - 1).prop_map(|query| format!("({query})"))]
-            .boxed(),
+        _ => prop_oneof![
+            table,
+            query(OPERATORS, sources, depth - 1).prop_map(|query| format!("({query})"))
+        ]
+        .boxed(),
     };
-    let operator = select(&OPERATORS[..]).prop_flat_map(with_choices);
+    let operator = select(operators).prop_flat_map(with_choices);
     (operator, input.clone(), input)
         .prop_map(|(sql, l, r)| sql.replace("$l", &l).replace("$r", &r))
         .boxed()
@@ -87,13 +139,14 @@ fn event() -> impl Strategy<Value = Event> {
         5 => (rows(), assignment).prop_map(|((t, c, n), set)| format!("UPDATE {t} SET {set} WHERE ({c}) AND n <> {n}")),
         5 => rows().prop_map(|(t, c, n)| format!("DELETE FROM {t} WHERE ({c}) AND n = {n}")),
         1 => with_choices("{TRUNCATE TABLE b|INSERT OVERWRITE INTO a SELECT * FROM a|DELETE FROM a WHERE k IS NULL}"),
-        // Lets compaction run.
-        4 => Just("CALL SYSTEM$WAIT(1)".to_owned()),
+        // Moves the clock, and lets compaction run.
+        4 => Just("CALL SYSTEM$WAIT(1, 'DAYS')".to_owned()),
     ];
     prop_oneof![20 => sql.prop_map(Event::Sql), 12 => (0..VIEWS.len()).prop_map(Event::Refresh), 1 => Just(Event::Reopen)]
 }
 
-fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) {
+/// Returns the operators of the programs.
+fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
     let mut client = Client::on(folder.path(), TINY);
     for (table, insert) in TABLES.iter().zip(&rows) {
@@ -110,12 +163,21 @@ fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) {
             (client.run(&format!("SELECT * FROM {view}")).len() > MAX_ROWS).then_some(view),
         );
     }
+    let mut operators = Vec::new();
+    for view in VIEWS {
+        operators.extend(client.run(&format!(
+            r#"EXPLAIN ALTER DYNAMIC TABLE {view} REFRESH ->> SELECT REGEXP_REPLACE("operator", ' MAIN.*') FROM $1"#
+        )));
+    }
     for event in events {
         match event {
             Event::Sql(sql) => drop(client.run(&sql)),
             Event::Reopen => {
+                let now = client.run("SELECT DATE_PART(epoch_microsecond, CURRENT_TIMESTAMP())");
+                let (data, virtual_time) =
+                    (Some(folder.path().to_owned()), Some(Timestamp(now[0].parse().unwrap())));
                 drop(client);
-                client = Client::on(folder.path(), TINY);
+                client = Client::open(Options { data, virtual_time, ..options(TINY) });
             }
             Event::Refresh(place) => {
                 let view = VIEWS[place];
@@ -130,28 +192,51 @@ fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) {
             }
         }
     }
+    operators
+}
+
+/// Checks pipelines with one of `operators` at the top of each query. Returns the rules that they used.
+fn explore(operators: &'static [&str], depth: u32, cases: u32) -> BTreeSet<String> {
+    let seed = std::env::var("FRESHET_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed =
+        operators[0].bytes().fold(seed, |seed: u64, byte| seed.wrapping_mul(31) ^ u64::from(byte));
+    let mut runner = TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_time: 20_000,
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let rows = Vec::from(TABLES.map(|table| insert(table, 3..8)));
+    let queries =
+        (0..VIEWS.len()).map(|place| query(operators, [&TABLES, &VIEWS[..place]].concat(), depth));
+    let rules = RefCell::new(BTreeSet::new());
+    let outcome = runner.run(
+        &(rows, Vec::from_iter(queries), vec(event(), 10..40)),
+        |(rows, queries, events)| {
+            rules.borrow_mut().extend(check(rows, queries, events));
+            Ok(())
+        },
+    );
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    rules.into_inner()
+}
+
+fn cases() -> u32 {
+    std::env::var("PROPTEST_CASES").map_or(40, |cases| cases.parse().unwrap())
 }
 
 #[test]
-fn every_dynamic_table_equals_its_query_after_every_refresh() {
+fn each_rule_keeps_a_table_equal_to_its_query() {
     with_stack(|| {
-        let setting =
-            |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-        let mut runner = TestRunner::new(Config {
-            cases: setting("PROPTEST_CASES", 40) as u32,
-            rng_seed: RngSeed::Fixed(setting("FRESHET_SEED", 1_u64)),
-            max_shrink_time: 20_000,
-            failure_persistence: None,
-            ..Config::default()
-        });
-        let rows = Vec::from(TABLES.map(|table| insert(table, 3..8)));
-        let queries: Vec<_> =
-            (0..VIEWS.len()).map(|place| query([&TABLES, &VIEWS[..place]].concat(), 2)).collect();
-        let outcome =
-            runner.run(&(rows, queries, vec(event(), 10..40)), |(rows, queries, events)| {
-                check(rows, queries, events);
-                Ok(())
-            });
-        outcome.unwrap_or_else(|failure| panic!("{failure}"));
+        let rules: BTreeSet<_> =
+            OPERATORS.chunks(1).flat_map(|alone| explore(alone, 0, cases().div_ceil(8))).collect();
+        let untried = Vec::from_iter(RULES.iter().filter(|rule| !rules.contains(**rule)));
+        assert!(untried.is_empty(), "{untried:?}");
     });
+}
+
+#[test]
+fn nested_rules_keep_every_table_equal_to_its_query() {
+    with_stack(|| drop(explore(OPERATORS, 2, cases())));
 }

@@ -8,15 +8,18 @@
 //!
 //! A row for which the condition is NULL is dropped, whatever its sign.
 
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::Result;
-use freshet_execute::{Predicate, plan};
+use freshet_execute::{Predicate, plan, reads_clock};
 use freshet_types::{KeyHash, Weighted};
 
-use super::{Need, Rule};
-use crate::program::{NodeId, Plans};
+use super::{Label, Need, Nulls, Rule, moving_filter};
+use crate::plans::Plans;
+use crate::program::NodeId;
 use crate::step::Step;
 use crate::{Bag, Program};
 
@@ -26,7 +29,7 @@ struct Filter {
     condition: Condition,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Condition {
     pub expr: Expr,
     compiled: Predicate,
@@ -40,20 +43,35 @@ impl Condition {
         })
     }
 
+    pub fn matches(&self, rows: &RecordBatch) -> Result<BooleanBuffer> {
+        self.compiled.matches(rows)
+    }
+
     pub fn apply(&self, chunk: &Weighted) -> Result<Weighted> {
-        let matches = self.compiled.matches(&chunk.rows)?;
+        let matches = self.matches(&chunk.rows)?;
         chunk.select(|row, _| matches.value(row))
     }
 }
 
 pub fn add(program: &mut Program, input: NodeId, expr: Expr) -> Result<NodeId> {
+    if reads_clock(&expr) {
+        return moving_filter::on_clock(program, input, expr);
+    }
     let condition = Condition::compile(expr, &program.node(input).schema)?;
-    Ok(program.add(Filter { input, condition }, program.types(input)))
+    Ok(program.add(Filter { input, condition }, program.columns(input)))
 }
 
 impl Rule for Filter {
     fn describe(&self) -> String {
-        format!("filter/1 {} {}", self.input.0, self.condition.expr)
+        format!("filter/1 {}", self.condition.expr)
+    }
+
+    fn label(&self) -> Label {
+        Label { operator: "FILTER", rule: "applied to the change" }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        vec![self.input]
     }
 
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
@@ -62,10 +80,10 @@ impl Rule for Filter {
 
     fn changes(&self, step: &Step, _: NodeId) -> Result<Bag> {
         step.change(self.input)
-            .map(|chunk| step.evaluate(chunk, |chunk| self.condition.apply(chunk)))
+            .map_one_to_one(|chunk| step.evaluate(chunk, |chunk| self.condition.apply(chunk)))
     }
 
-    fn route(&self, key: &[usize]) -> Option<Vec<Need>> {
+    fn route(&self, key: &[usize], _: Nulls) -> Option<Vec<Need>> {
         Some(vec![Need::Lookup(self.input, key.to_vec())])
     }
 
@@ -75,5 +93,9 @@ impl Rule for Filter {
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {
         program.unique_key(self.input)
+    }
+
+    fn has_bookkeeping(&self) -> bool {
+        true
     }
 }

@@ -1,12 +1,23 @@
 //! The delta rules, a file each. Δ is an operator's change, and ₀ and ₁ are before and after it.
+//!
+//! The binder writes other operators in terms of these. Semi and anti joins, NOT IN and correlated
+//! subqueries are left joins with aggregates. Set operations, grouping sets, PIVOT and UNPIVOT are
+//! unions and aggregates.
 
 pub mod aggregate;
+mod clock;
 pub mod filter;
+pub mod flatten;
 pub mod join;
+pub mod limit;
+pub mod moving_filter;
+mod prefix;
 pub mod project;
 pub mod recompute;
 pub mod source;
+pub mod top_rows;
 pub mod union;
+pub mod window;
 
 use std::fmt::Debug;
 
@@ -14,15 +25,21 @@ use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Error, Result};
 use freshet_types::KeyHash;
 
-use crate::program::{NodeId, Plans};
+use crate::plans::Plans;
+use crate::program::NodeId;
 use crate::step::Step;
-use crate::{Bag, Program, SourceId};
+use crate::{Bag, Program, SourceId, Table, Volume};
 
 /// `id` is always the node whose rule this is.
 pub trait Rule: Debug + Send + Sync {
-    /// All that decides its output, for the signature. It starts with the rule's name and version:
-    /// raise that when a state written by the old rule would mislead the new one.
+    /// All but its inputs that decides its output, for the signature. It starts with the rule's
+    /// name and version: raise that when a state written by the old rule would mislead the new one.
     fn describe(&self) -> String;
+
+    fn label(&self) -> Label;
+
+    /// The nodes whose changes it follows. If it has some and none changed, it is not run.
+    fn inputs(&self) -> Vec<NodeId>;
 
     /// Its whole output, from the current output of its inputs, with columns named by place.
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan>;
@@ -30,7 +47,7 @@ pub trait Rule: Debug + Send + Sync {
     fn changes(&self, step: &Step, id: NodeId) -> Result<Bag>;
 
     /// What it needs to answer a lookup by `key`. `None` if it cannot: its output is then kept.
-    fn route(&self, _key: &[usize]) -> Option<Vec<Need>> {
+    fn route(&self, _key: &[usize], _nulls: Nulls) -> Option<Vec<Need>> {
         None
     }
 
@@ -49,11 +66,46 @@ pub trait Rule: Debug + Send + Sync {
     fn unique_key(&self, _program: &Program) -> Option<Vec<usize>> {
         None
     }
+
+    fn source(&self) -> Option<SourceId> {
+        None
+    }
+
+    fn volume(&self, of_inputs: &[Volume]) -> Volume {
+        Volume::sum(of_inputs)
+    }
+
+    /// Whether some of its columns are likely there only to decide others, and to change alone.
+    fn has_bookkeeping(&self) -> bool {
+        false
+    }
+
+    /// Whether equal inputs always give an equal output. If not, it must keep its output.
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
+    fn is_recomputed(&self) -> bool {
+        false
+    }
+}
+
+/// What EXPLAIN says.
+pub struct Label {
+    pub operator: &'static str,
+    pub rule: &'static str,
+}
+
+/// Whether a lookup may ask for the key that is NULL throughout, as the padding of an outer join is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nulls {
+    Sought,
+    Skipped,
 }
 
 pub enum Need {
     Lookup(NodeId, Vec<usize>),
-    Index(SourceId, Vec<usize>),
+    Index(Table, Vec<usize>),
 }
 
 fn no_route() -> Error {

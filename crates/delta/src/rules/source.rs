@@ -14,8 +14,9 @@ use freshet_base::Result;
 use freshet_execute::plan;
 use freshet_types::KeyHash;
 
-use super::{Need, Rule};
-use crate::program::{NodeId, Plans, select};
+use super::{Label, Need, Nulls, Rule};
+use crate::plans::{Plans, select};
+use crate::program::{NodeId, Slot};
 use crate::step::Step;
 use crate::{Bag, Program, SourceId, Table};
 
@@ -28,12 +29,14 @@ struct Source {
 
 pub fn add(program: &mut Program, id: SourceId, scan: &TableScan) -> NodeId {
     let fields = scan.projected_schema.fields();
-    let columns = scan.projection.clone().unwrap_or_else(|| (0..fields.len()).collect());
+    let columns: Vec<_> = scan.projection.clone().unwrap_or_else(|| (0..fields.len()).collect());
     let names = fields.iter().map(|field| field.name().clone()).collect();
-    program.add(
-        Source { id, columns, names },
-        fields.iter().map(|field| field.data_type().clone()).collect(),
-    )
+    let slots = fields.iter().zip(&columns).map(|(field, &column)| Slot {
+        data_type: field.data_type().clone(),
+        origin: Some((id, column)),
+    });
+    let slots = slots.collect();
+    program.add(Source { id, columns, names }, slots)
 }
 
 impl Source {
@@ -47,6 +50,17 @@ impl Rule for Source {
         format!("source/1 {} {:?}", self.id.0, self.names)
     }
 
+    fn label(&self) -> Label {
+        Label {
+            operator: "SOURCE",
+            rule: "reads the change in the columns in use, and cancels equal rows",
+        }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        Vec::new()
+    }
+
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
         let scan = plan::scan("source", plans.tables.current(Table::Source(self.id))?)?;
         let all = plan::columns_of(&scan);
@@ -57,8 +71,8 @@ impl Rule for Source {
         Bag::from_iter(step.tables.changes(self.id, &self.columns)?).cancel()
     }
 
-    fn route(&self, key: &[usize]) -> Option<Vec<Need>> {
-        Some(vec![Need::Index(self.id, self.in_table(key))])
+    fn route(&self, key: &[usize], _: Nulls) -> Option<Vec<Need>> {
+        Some(vec![Need::Index(Table::Source(self.id), self.in_table(key))])
     }
 
     fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
@@ -69,5 +83,9 @@ impl Rule for Source {
             &self.columns,
         )?;
         Ok(rows.into_iter().collect())
+    }
+
+    fn source(&self) -> Option<SourceId> {
+        Some(self.id)
     }
 }

@@ -11,8 +11,9 @@ use freshet_base::Result;
 use freshet_execute::plan;
 use freshet_types::KeyHash;
 
-use super::{Need, Rule};
-use crate::program::{NodeId, Plans};
+use super::{Label, Need, Nulls, Rule};
+use crate::plans::Plans;
+use crate::program::NodeId;
 use crate::step::Step;
 use crate::{Bag, Program};
 
@@ -22,13 +23,21 @@ struct Union {
 }
 
 pub fn add(program: &mut Program, inputs: Vec<NodeId>) -> NodeId {
-    let types = program.types(inputs[0]);
-    program.add(Union { inputs }, types)
+    let columns = program.columns(inputs[0]);
+    program.add(Union { inputs }, columns)
 }
 
 impl Rule for Union {
     fn describe(&self) -> String {
-        format!("union/1 {:?}", Vec::from_iter(self.inputs.iter().map(|input| input.0)))
+        "union/1".to_owned()
+    }
+
+    fn label(&self) -> Label {
+        Label { operator: "UNION ALL", rule: "passes the changes on" }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        self.inputs.clone()
     }
 
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
@@ -39,7 +48,7 @@ impl Rule for Union {
         Ok(Bag::sum(self.inputs.iter().map(|&input| step.change(input).clone())))
     }
 
-    fn route(&self, key: &[usize]) -> Option<Vec<Need>> {
+    fn route(&self, key: &[usize], _: Nulls) -> Option<Vec<Need>> {
         Some(self.inputs.iter().map(|&input| Need::Lookup(input, key.to_vec())).collect())
     }
 

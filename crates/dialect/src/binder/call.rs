@@ -72,11 +72,8 @@ impl Binder<'_> {
                 "WITHIN GROUP outside an aggregate",
             ),
         ])?;
-        let over = match &function.over {
-            None => None,
-            Some(ast::WindowType::WindowSpec(over)) if over.window_name.is_none() => Some(over),
-            Some(_) => return Err(Error::unsupported("named windows")),
-        };
+        let over = function.over.as_ref().map(|over| block.spelled_out(over)).transpose()?;
+        let over = over.as_ref();
         let needs_over = window.is_some_and(|window| !window.counts_rows);
         if !is_aggregate && needs_over != over.is_some() {
             let rule = if needs_over { "needs" } else { "does not take" };

@@ -1,5 +1,6 @@
 //! WITH, and recursion.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use freshet_base::{Code, Error, Name, Result};
-use freshet_execute::plan;
+use freshet_execute::{plan, share};
 use freshet_syntax::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use freshet_syntax::{name_of, object_name_of};
 use freshet_types::decimal::MAX_PRECISION;
@@ -25,7 +26,7 @@ use crate::{Dependence, Table};
 
 impl Binder<'_> {
     pub(super) fn with(&mut self, with: &ast::With, whole: &ast::Query) -> Result<()> {
-        let first = self.ctes.len();
+        let (first, uses) = (self.ctes.len(), mentions_in(whole));
         for cte in &with.cte_tables {
             let name = name_of(&cte.alias.name);
             if self.ctes[first..].iter().any(|(earlier, _)| *earlier == name) {
@@ -55,8 +56,10 @@ impl Binder<'_> {
             let by_chance = self.dependences[dependences_before..]
                 .iter()
                 .any(|(_, on)| *on == Dependence::Chance);
-            if by_chance && mentions(whole, &name) > 1 {
-                relation = self.run_once(relation)?;
+            match uses.get(&name) {
+                Some(2..) if by_chance => relation = self.run_once(relation)?,
+                Some(2..) => relation.plan = share(relation.plan)?,
+                _ => {}
             }
             rename_columns(&mut relation.items, &cte.alias)?;
             self.ctes.push((name, relation));
@@ -168,11 +171,17 @@ fn roomy(sql_type: SqlType) -> SqlType {
 }
 
 fn mentions(body: &impl ast::Visit, name: &Name) -> usize {
-    let mut count = 0;
+    mentions_in(body).get(name).copied().unwrap_or(0)
+}
+
+/// How often each unqualified table is named.
+fn mentions_in(body: &impl ast::Visit) -> BTreeMap<Name, usize> {
+    let mut counts = BTreeMap::new();
     let _ = ast::visit_relations(body, |relation| {
-        count +=
-            usize::from(object_name_of(relation).is_ok_and(|found| found == name.clone().into()));
+        if let Some(found) = object_name_of(relation).ok().filter(|it| it.containers.is_empty()) {
+            *counts.entry(found.name).or_default() += 1;
+        }
         ControlFlow::<()>::Continue(())
     });
-    count
+    counts
 }

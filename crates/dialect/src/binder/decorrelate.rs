@@ -10,7 +10,7 @@
 //! SELECT COUNT(*) FROM i WHERE i.a < o.a     ... FROM i JOIN domain ON i.a < key GROUP BY key
 //! ```
 
-use std::sync::Arc;
+use std::cell::RefCell;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
@@ -18,17 +18,18 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Expr, ExprSchemable, FetchType, Join, JoinType, Limit, LogicalPlan,
-    LogicalPlanBuilder, Operator, SkipType, Window, WindowFrame, binary_expr, lit, when,
+    Aggregate, BinaryExpr, Expr, ExprSchemable, FetchType, Filter, Join, JoinType, Limit,
+    LogicalPlan, LogicalPlanBuilder, Operator, SkipType, WindowFrame, binary_expr, lit, when,
 };
 use freshet_base::{Error, Result};
-use freshet_execute::plan;
+use freshet_execute::{plan, share};
 
 use super::Binder;
 
 /// The enclosing query, and those of its columns that the plan reads.
 struct Outer {
-    plan: LogicalPlan,
+    /// Shared once a domain has been taken from it.
+    plan: RefCell<LogicalPlan>,
     columns: Vec<Column>,
 }
 
@@ -49,14 +50,15 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         let outer = Outer::of(outer, inner);
         if outer.columns.is_empty() {
-            return plan::join(outer.plan, inner.clone(), kind, condition);
+            return plan::join(outer.plan.take(), inner.clone(), kind, condition);
         }
         if !matches!(kind, JoinType::Inner | JoinType::Left) {
             return Err(Error::unsupported("RIGHT and FULL joins with LATERAL"));
         }
         let lifted = self.lift(inner, &outer)?;
-        let conditions = same(outer.own_keys(), lifted.keys).chain(condition).collect();
-        plan::join(outer.plan, lifted.plan, kind, plan::connect(conditions, Operator::And))
+        let conditions =
+            outer.matching(inner, outer.own_keys(), lifted.keys).chain(condition).collect();
+        plan::join(outer.plan.take(), lifted.plan, kind, plan::connect(conditions, Operator::And))
     }
 
     /// As [`Self::join_lateral`], for a plan that has one row. It needs no domain for itself.
@@ -66,23 +68,22 @@ impl Binder<'_> {
         row: &LogicalPlan,
     ) -> Result<LogicalPlan> {
         let outer = Outer::of(outer, row);
-        let own = plan::columns_of(&outer.plan);
+        let own = plan::columns_of(&outer.plan.borrow());
         match row {
-            LogicalPlan::EmptyRelation(_) => Ok(outer.plan),
+            LogicalPlan::EmptyRelation(_) => Ok(outer.plan.take()),
             LogicalPlan::Projection(projection) => {
                 let exprs = outer.substitute_all(&projection.expr, &outer.own_keys())?;
                 plan::project(
-                    self.join_one_row(outer.plan, &projection.input)?,
+                    self.join_one_row(outer.plan.take(), &projection.input)?,
                     own.into_iter().chain(exprs),
                 )
             }
-            LogicalPlan::Aggregate(aggregate) if !outer.columns.is_empty() => self
-                .aggregate_for_each(
-                    Lifted { plan: outer.plan.clone(), keys: outer.own_keys() },
-                    aggregate,
-                    &outer,
-                ),
-            _ => plan::join(outer.plan, row.clone(), JoinType::Inner, None),
+            LogicalPlan::Aggregate(aggregate) if !outer.columns.is_empty() => {
+                let groups = self.lift_groups(aggregate, &outer)?;
+                let rows = Lifted { plan: outer.plan.take(), keys: outer.own_keys() };
+                self.aggregate_for_each(rows, groups, aggregate, &outer)
+            }
+            _ => plan::join(outer.plan.take(), row.clone(), JoinType::Inner, None),
         }
     }
 
@@ -96,10 +97,7 @@ impl Binder<'_> {
         }
         match node {
             LogicalPlan::Filter(filter) => {
-                let equated = outer
-                    .equated_in(&filter.predicate)
-                    .filter(|_| !outer.is_read_by(&filter.input));
-                let Lifted { plan, keys } = match equated {
+                let Lifted { plan, keys } = match outer.equated_in(filter) {
                     Some(mut keys) => {
                         let defined: Vec<_> =
                             keys.iter_mut().map(|key| self.give_column(key)).collect();
@@ -122,9 +120,12 @@ impl Binder<'_> {
                 Ok(Lifted { plan: plan::project(plan, exprs)?, keys })
             }
             LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => {
-                let domain = self.domain(outer)?;
+                let (domain, groups) = (self.domain(outer)?, self.lift_groups(aggregate, outer)?);
                 let keys = domain.keys.clone();
-                Ok(Lifted { plan: self.aggregate_for_each(domain, aggregate, outer)?, keys })
+                Ok(Lifted {
+                    plan: self.aggregate_for_each(domain, groups, aggregate, outer)?,
+                    keys,
+                })
             }
             LogicalPlan::Aggregate(aggregate) => self.lift_groups(aggregate, outer),
             LogicalPlan::Join(join) => self.lift_join(join, outer),
@@ -163,8 +164,9 @@ impl Binder<'_> {
 
     fn domain(&mut self, outer: &Outer) -> Result<Lifted> {
         let mut keys = outer.own_keys();
+        outer.plan.replace(share(outer.plan.take())?);
         let values = plan::project(
-            outer.plan.clone(),
+            outer.plan.borrow().clone(),
             Vec::from_iter(keys.iter_mut().map(|key| self.give_column(key))),
         )?;
         Ok(Lifted { plan: plan::aggregate(values, keys.clone(), Vec::new())?, keys })
@@ -187,11 +189,11 @@ impl Binder<'_> {
     fn aggregate_for_each(
         &mut self,
         rows: Lifted,
+        groups: Lifted,
         aggregate: &Aggregate,
         outer: &Outer,
     ) -> Result<LogicalPlan> {
-        let (groups, mut columns) =
-            (self.lift_groups(aggregate, outer)?, plan::columns_of(&rows.plan));
+        let mut columns = plan::columns_of(&rows.plan);
         let mut renamed = groups.keys.clone();
         for (call, result) in aggregate.aggr_expr.iter().zip(aggregate.schema.columns()) {
             let of_nothing = match call.clone().unalias() {
@@ -207,7 +209,8 @@ impl Binder<'_> {
             }
             columns.push(value.alias(result.name));
         }
-        let condition = plan::connect(same(rows.keys, groups.keys).collect(), Operator::And);
+        let condition = outer.matching(&aggregate.input, rows.keys, groups.keys).collect();
+        let condition = plan::connect(condition, Operator::And);
         plan::project(
             plan::join(rows.plan, plan::project(groups.plan, renamed)?, JoinType::Left, condition)?,
             columns,
@@ -236,8 +239,8 @@ impl Binder<'_> {
             right.keys.clone()
         };
         let own = join.filter.as_ref().map(|filter| outer.substitute(filter, &keys)).transpose()?;
-        let condition =
-            plan::connect(same(left.keys, right.keys.clone()).chain(own).collect(), Operator::And);
+        let same = pairwise(left.keys, Operator::IsNotDistinctFrom, right.keys.clone());
+        let condition = plan::connect(same.chain(own).collect(), Operator::And);
         let joined = plan::join(left.plan, right.plan, kind, condition)?;
         if kind != JoinType::Full {
             return Ok(Lifted { plan: joined, keys });
@@ -282,10 +285,7 @@ impl Lifted {
             Ok(partitioned?.data)
         };
         let calls = calls.into_iter().map(within_keys).collect::<Result<_>>()?;
-        Ok(Self {
-            plan: LogicalPlan::Window(Window::try_new(calls, Arc::new(self.plan))?),
-            keys: self.keys,
-        })
+        Ok(Self { plan: plan::window(self.plan, calls)?, keys: self.keys })
     }
 }
 
@@ -294,7 +294,7 @@ impl Outer {
         let mut columns = outer_references(inner);
         // The others belong to a query further out.
         columns.retain(|column| plan.schema().has_column(column));
-        Self { plan, columns }
+        Self { plan: RefCell::new(plan), columns }
     }
 
     fn own_keys(&self) -> Vec<Expr> {
@@ -305,8 +305,25 @@ impl Outer {
         outer_references(node).iter().any(|column| self.columns.contains(column))
     }
 
-    /// For each column, what `condition` says that it equals, if it says so for all of them.
-    fn equated_in(&self, condition: &Expr) -> Option<Vec<Expr>> {
+    /// Matches `ours` with the keys of `node`, once lifted. Those from an equality are never NULL.
+    fn matching(
+        &self,
+        mut node: &LogicalPlan,
+        ours: Vec<Expr>,
+        keys: Vec<Expr>,
+    ) -> impl Iterator<Item = Expr> + use<> {
+        while let LogicalPlan::Projection(projection) = node {
+            node = &projection.input;
+        }
+        let strict =
+            matches!(node, LogicalPlan::Filter(filter) if self.equated_in(filter).is_some());
+        pairwise(ours, if strict { Operator::Eq } else { Operator::IsNotDistinctFrom }, keys)
+    }
+
+    /// For each column, what `filter` says that it equals, if it says so for all of them and
+    /// nothing below reads them.
+    fn equated_in(&self, filter: &Filter) -> Option<Vec<Expr>> {
+        let condition = (!self.is_read_by(&filter.input)).then_some(&filter.predicate)?;
         let equal_to = |column: &Column| {
             split_conjunction(condition).into_iter().find_map(|term| {
                 let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = term else { return None };
@@ -336,10 +353,8 @@ impl Outer {
     }
 }
 
-fn same(ours: Vec<Expr>, theirs: Vec<Expr>) -> impl Iterator<Item = Expr> {
-    ours.into_iter()
-        .zip(theirs)
-        .map(|(ours, theirs)| binary_expr(ours, Operator::IsNotDistinctFrom, theirs))
+fn pairwise(ours: Vec<Expr>, operator: Operator, theirs: Vec<Expr>) -> impl Iterator<Item = Expr> {
+    ours.into_iter().zip(theirs).map(move |(ours, theirs)| binary_expr(ours, operator, theirs))
 }
 
 /// The columns of enclosing queries that `plan` reads.

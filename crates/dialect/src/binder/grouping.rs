@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use freshet_base::{Code, Error, ObjectName, Result};
-use freshet_execute::plan;
+use freshet_execute::{plan, share};
 use freshet_syntax::ast::{self, GroupByExpr};
 use freshet_types::SqlType;
 
@@ -168,6 +168,7 @@ impl Binder<'_> {
         }
         let input =
             plan::project(self.with_subqueries(input, &Vec::from_iter(&computed))?, computed)?;
+        let input = if sets.len() > 1 { share(input)? } else { input };
         let branches = sets.iter().map(|set| grouping.branch(&input, set, &calls, groupings));
         Ok((plan::union_all(branches.collect::<Result<_>>()?)?, grouping))
     }

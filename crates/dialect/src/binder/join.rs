@@ -1,17 +1,14 @@
 //! Joins between the tables of a FROM clause.
 
-use std::sync::Arc;
-
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, JoinType, Limit, LogicalPlan, Operator, Sort, lit};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 use freshet_base::{Code, Error, Name, Result};
-use freshet_execute::plan;
+use freshet_execute::{asof, plan};
 use freshet_syntax::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 use freshet_syntax::object_name_of;
 
 use super::Binder;
 use super::from::Source;
-use super::names::outer_reference;
 use super::scope::{Block, Offered, only};
 use crate::functions::comparison::compare;
 use crate::functions::conditional::coalesce;
@@ -54,14 +51,11 @@ impl Binder<'_> {
             _ => None,
         };
         let [left, right] = self.share_subqueries([left, right], condition.as_ref())?;
-        let joined = match closeness {
-            Some(closeness) => {
-                let closest = closest(&left, right, closeness, condition)?;
-                self.join_lateral(left, &closest, kind, None)
-            }
-            None => self.join_lateral(left, &right, kind, condition),
+        let condition = match closeness {
+            Some(closeness) => Some(closest(&left, &right, closeness, condition)?),
+            None => condition,
         };
-        Ok((joined?, block.columns))
+        Ok((self.join_lateral(left, &right, kind, condition)?, block.columns))
     }
 
     /// The columns that the join offers, and its condition.
@@ -124,44 +118,37 @@ impl Binder<'_> {
     }
 }
 
-/// For ASOF JOIN: the one row of `right` that is closest to a row of `left`.
+/// The whole condition of an ASOF JOIN.
 fn closest(
     left: &LogicalPlan,
-    right: LogicalPlan,
+    right: &LogicalPlan,
     closeness: Expr,
     on: Option<Expr>,
-) -> Result<LogicalPlan> {
+) -> Result<Expr> {
     let reads_only = |side: &Expr, plan: &LogicalPlan| {
         side.any_column_refs()
+            && !side.contains_outer()
             && side.column_refs().iter().all(|column| plan.schema().has_column(column))
     };
-    let order = match &closeness {
-        Expr::BinaryExpr(test)
-            if matches!(test.op, Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq)
-                && reads_only(&test.left, left)
-                && reads_only(&test.right, &right) =>
-        {
-            test.right.clone().sort(matches!(test.op, Operator::Lt | Operator::LtEq), false)
-        }
-        _ => {
-            let message =
-                "MATCH_CONDITION compares the left table with the right one, by >=, >, <= or <.";
-            return Err(Error::compilation(Code::INVALID_VALUE, message));
-        }
+    let compares = |term: &Expr, operators: &[Operator], [first, second]: [&LogicalPlan; 2]| {
+        matches!(term, Expr::BinaryExpr(test) if operators.contains(&test.op)
+            && reads_only(&test.left, first) && reads_only(&test.right, second))
     };
-    let condition = on.into_iter().fold(closeness, Expr::and).transform_up(|part| {
-        Ok(match &part {
-            Expr::Column(column)
-                if let Ok((_, field)) = left.schema().qualified_field_from_column(column) =>
-            {
-                Transformed::yes(outer_reference(column.clone(), field.data_type().clone()))
-            }
-            _ => Transformed::no(part),
-        })
-    });
-    let input = Arc::new(plan::filter(right, Some(condition?.data))?);
-    let input = Arc::new(LogicalPlan::Sort(Sort { expr: vec![order], input, fetch: None }));
-    Ok(LogicalPlan::Limit(Limit { skip: None, fetch: Some(Box::new(lit(1_i64))), input }))
+    let is_allowed = |term: &Expr| {
+        reads_only(term, right)
+            || [[left, right], [right, left]]
+                .into_iter()
+                .any(|sides| compares(term, &[Operator::Eq, Operator::IsNotDistinctFrom], sides))
+    };
+    let orders = [Operator::Lt, Operator::LtEq, Operator::Gt, Operator::GtEq];
+    let complaint = if !compares(&closeness, &orders, [left, right]) {
+        "MATCH_CONDITION compares the left table with the right one, by >=, >, <= or <."
+    } else if !on.iter().flat_map(split_conjunction).all(is_allowed) {
+        "The ON of an ASOF JOIN takes equalities between its two tables, joined by AND."
+    } else {
+        return Ok(on.into_iter().fold(asof::closest(closeness), Expr::and));
+    };
+    Err(Error::compilation(Code::INVALID_VALUE, complaint))
 }
 
 fn take_for_using(side: &mut [Offered], name: &Name) -> Result<Typed> {

@@ -1,7 +1,7 @@
 //! PIVOT, as a GROUP BY with an aggregate for each value, and UNPIVOT, as a UNION ALL.
 
 use freshet_base::{Code, Error, Name, Result};
-use freshet_execute::plan;
+use freshet_execute::{plan, share};
 use freshet_syntax::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 use freshet_syntax::name_of;
 
@@ -135,7 +135,7 @@ impl Binder<'_> {
         let mut block = Block::over(columns);
         let consumed = self.exprs(listed.iter().map(|column| &column.expr), &mut block)?;
         let kept = remaining(&block, &consumed);
-        let mut branches = Vec::new();
+        let (rows, mut branches) = (share(rows)?, Vec::new());
         for (column, written) in consumed.into_iter().zip(listed) {
             let label = match (&written.alias, &written.expr) {
                 (Some(label), _) | (None, ast::Expr::Identifier(label)) => name_of(label),

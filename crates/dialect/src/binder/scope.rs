@@ -2,6 +2,7 @@
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Name, Result};
+use freshet_syntax::ast;
 
 use super::grouping::GroupingCall;
 use crate::typed::Typed;
@@ -49,6 +50,8 @@ pub struct Block {
     pub aggregates: Vec<SetAside>,
     pub windows: Vec<SetAside>,
     pub groupings: Vec<GroupingCall>,
+    /// From the WINDOW clause. None refers to another.
+    pub named_windows: Vec<(Name, ast::WindowSpec)>,
     /// It is a SELECT, so a plan will compute what its expressions leave pending.
     pub is_select: bool,
 }

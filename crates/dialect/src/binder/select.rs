@@ -1,11 +1,9 @@
 //! One SELECT. All its expressions are bound first, over the columns of FROM, because later
 //! clauses may use the aliases of the select list. Then the plan is built in SQL's order.
 
-use std::sync::Arc;
-
-use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Result};
-
+use freshet_execute::plan;
 use freshet_syntax::ast;
 
 use super::query::Tail;
@@ -31,6 +29,7 @@ impl Binder<'_> {
         self.highest_position = highest_position(select);
         let (mut input, columns) = self.from(&select.from)?;
         let mut block = Block { is_select: true, ..Block::over(columns) };
+        select.named_window.iter().try_for_each(|window| block.define_window(window))?;
         self.select_list(&select.projection, &mut block)?;
         let mut clause = |condition: &Option<ast::Expr>, name| {
             condition
@@ -99,7 +98,7 @@ fn add_windows(mut input: LogicalPlan, mut windows: Vec<SetAside>) -> Result<Log
     while let Some(first) = windows.first().map(over) {
         let alike = windows.extract_if(.., |window| over(window) == first);
         let calls = alike.map(|window| window.call.alias(window.column)).collect();
-        input = LogicalPlan::Window(Window::try_new(calls, Arc::new(input))?);
+        input = plan::window(input, calls)?;
     }
     Ok(input)
 }
@@ -116,7 +115,6 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         (!select.cluster_by.is_empty(), "CLUSTER BY in a query"),
         (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!select.sort_by.is_empty(), "SORT BY"),
-        (!select.named_window.is_empty(), "named windows"),
         (select.value_table_mode.is_some(), "SELECT AS VALUE"),
         (select.projection.is_empty(), "a query without a select list"),
     ])

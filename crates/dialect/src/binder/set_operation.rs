@@ -2,9 +2,11 @@
 //!
 //! `l EXCEPT r` marks each row with its side, groups the rows of both, and keeps the groups that
 //! have a left mark and no right one. NULLs then match each other, as they must, and a refresh
-//! needs no rule of its own for it.
+//! needs no rule of its own for it. With ALL, the copies of a row are first numbered on each side.
 
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, WindowFrame, lit};
 use freshet_base::{Code, Error, Name, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast::{SetExpr, SetOperator, SetQuantifier};
@@ -25,7 +27,7 @@ impl Binder<'_> {
         use SetQuantifier::{All, AllByName, ByName, DistinctByName};
         let keeps_duplicates = matches!(quantifier, All | AllByName);
         let by_name = matches!(quantifier, ByName | AllByName | DistinctByName);
-        if operator != SetOperator::Union && (keeps_duplicates || by_name) {
+        if operator != SetOperator::Union && by_name {
             return Err(Error::unsupported(format!("{operator} {quantifier}")));
         }
         // A chain of unions becomes one, however long it is.
@@ -65,9 +67,20 @@ impl Binder<'_> {
                 value: value(mark),
             }));
         }
-        let Relation { plan: all, mut items } = self.union_all(branches, &operator.to_string())?;
-        if keeps_duplicates {
-            return Ok(Relation { plan: all, items });
+        let Relation { plan: mut all, mut items } =
+            self.union_all(branches, &operator.to_string())?;
+        let mut keys = Vec::from_iter(items[..width].iter().map(|item| item.value.expr.clone()));
+        match operator {
+            SetOperator::Union if keeps_duplicates => return Ok(Relation { plan: all, items }),
+            _ if keeps_duplicates => {
+                let (mut number, name) =
+                    (WindowFunction::new(row_number_udwf(), Vec::new()), self.fresh_name());
+                number.params.partition_by = plan::columns_of(&all);
+                number.params.window_frame = WindowFrame::new(Some(true));
+                all = plan::window(all, vec![Expr::from(number).alias(&name)])?;
+                keys.push(plan::column(name));
+            }
+            _ => {}
         }
 
         let (mut block, mut conditions) = (Block::default(), Vec::new());
@@ -76,11 +89,7 @@ impl Binder<'_> {
             let wanted = side == 0 || operator == SetOperator::Intersect;
             conditions.push(if wanted { rows.gt(lit(0_i64)) } else { rows.eq(lit(0_i64)) });
         }
-        let (groups, _) = self.group(
-            all,
-            items.iter().map(|item| item.value.expr.clone()).collect(),
-            block.aggregates,
-        )?;
+        let (groups, _) = self.group(all, keys, block.aggregates)?;
         self.project(plan::filter(groups, conditions.into_iter().reduce(Expr::and))?, items)
     }
 

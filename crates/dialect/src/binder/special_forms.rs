@@ -5,12 +5,15 @@ use freshet_syntax::ast::{
     self, AccessExpr, CeilFloorKind, FunctionArg, FunctionArgExpr, FunctionArguments, JsonPathElem,
     Subscript,
 };
-use freshet_syntax::{name_of, object_name_of};
+use freshet_syntax::{name_of, object_name_of, parse_name};
 
 use super::expr::literal;
 use super::scope::Block;
 use super::{Binder, unsupported};
+use crate::Dependence;
 use crate::typed::Typed;
+
+const VERIFY: &str = "SYSTEM$VERIFY_DYNAMIC_TABLE";
 
 impl Binder<'_> {
     /// Any call by name. Built-in functions hide the user's.
@@ -43,6 +46,14 @@ impl Binder<'_> {
         match (name.to_string().as_str(), written) {
             ("IDENTIFIER", _) => {
                 self.name_from(written).and_then(|column| self.column(&column, block))
+            }
+            (VERIFY, [_]) => {
+                let table =
+                    self.plain_arguments(written, block)?[0].constant("The name of a table")?;
+                self.dependences.push((Name::exact(VERIFY), Dependence::Chance));
+                let report =
+                    self.environment.verify(&parse_name(&table.text()?.unwrap_or_default())?)?;
+                Ok(Typed::text(Some(&report)))
             }
             ("GROUPING" | "GROUPING_ID", [_, ..]) => {
                 let keys = self.plain_arguments(written, block)?;

@@ -3,9 +3,12 @@
 //!
 //! | Written | Aggregates |
 //! |---|---|
-//! | `EXISTS (q)` | how many rows `q` has |
-//! | `(q)` | the same, and its one value |
-//! | `x IN (q)` | how many equal `x`; how many it has, and how many of them are NULL |
+//! | `EXISTS (q)` | whether `q` has a row |
+//! | `(q)` | how many rows it has, and its one value |
+//! | `x IN (q)` | whether one equals `x`; whether one is NULL |
+//! | `x < ANY (q)` | its greatest value; whether one is NULL |
+//!
+//! They say no more than is needed, so that most changes to `q` leave them as they are.
 //!
 //! The expression gets their columns. They wait in the binder until a plan node needs those, and
 //! are then joined to that node's input.
@@ -13,11 +16,11 @@
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::Column;
-use datafusion::functions_aggregate::expr_fn::{count, first_value, max};
+use datafusion::functions_aggregate::expr_fn::{bool_or, count, max, min};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, lit};
 use freshet_base::{Code, Error, Result};
-use freshet_execute::plan;
+use freshet_execute::{plan, share};
 use freshet_syntax::ast;
 use freshet_types::SqlType;
 
@@ -25,6 +28,7 @@ use super::Binder;
 use super::decorrelate::outer_references;
 use super::names::from_outside;
 use super::scope::{Block, Item, Offered, Relation};
+use crate::functions::aggregate::{float_of_rank, float_rank};
 use crate::functions::comparison::compare;
 use crate::functions::conditional::case;
 use crate::kernel;
@@ -177,18 +181,15 @@ impl Binder<'_> {
 
     pub(super) fn scalar_subquery(&mut self, Relation { plan, items }: Relation) -> Result<Typed> {
         let [item] = items.as_slice() else { return Err(wrong_width(1, items.len())) };
-        let Typed { expr, sql_type } = item.value.clone();
         if has_one_row(&plan) {
             self.pending.push(Pending::Row(plan));
             return Ok(item.value.clone());
         }
-        // Refreshes maintain MAX, but DataFusion's is wrong for some floats.
-        let the_value =
-            if sql_type == SqlType::Float { first_value(expr, Vec::new()) } else { max(expr) };
-        let [rows, value] = self.aggregate_row(plan, [count(lit(1_i64)), the_value])?;
+        let (sql_type, value) = (item.value.sql_type, ranked(item.value.clone()));
+        let [rows, value] = self.aggregate_row(plan, [count(lit(1_i64)), max(value)])?;
         Ok(kernel::call(
             "only_row",
-            [Typed::new(rows, SqlType::Integer), Typed::new(value, sql_type)],
+            [Typed::new(rows, SqlType::Integer), unranked(value, sql_type)],
             sql_type,
             |args| {
                 if args[0].as_primitive::<Int64Type>().iter().flatten().any(|rows| rows > 1) {
@@ -222,17 +223,24 @@ impl Binder<'_> {
                 (both.remove(1).comparable()?, self.as_column(both.remove(0).comparable()?));
             comparisons
                 .push(compare(from_outside(operand.clone())?, operator, value.clone())?.expr);
-            pairs.push((operand.expr, value.expr));
+            pairs.push((operand, value));
         }
         let comparison = plan::connect(comparisons, Operator::And);
-        let found = self.any_row(rows.clone(), comparison.clone())?;
+        let rows = if truth == Truth::ThreeValued { share(rows)? } else { rows };
+        let found = match (&pairs[..], operator) {
+            ([(operand, value)], Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq) => {
+                let end = if matches!(operator, Operator::Lt | Operator::LtEq) { max } else { min };
+                let [end] = self.aggregate_row(rows.clone(), [end(ranked(value.clone()))])?;
+                compare(operand.clone(), operator, unranked(end, value.sql_type))?.expr
+            }
+            _ => self.any_row(rows.clone(), comparison.clone())?,
+        };
         let unknown = match <[_; 1]>::try_from(pairs) {
             _ if truth == Truth::TrueOrNot => return Ok(Typed::boolean(found)),
             Ok([(operand, value)]) => {
-                let rows = plan::project(rows, [value.alias("value")])?;
-                let [all, known] =
-                    self.aggregate_row(rows, [count(lit(1_i64)), count(plan::column("value"))])?;
-                all.clone().gt(known).or(all.gt(lit(0_i64)).and(operand.is_null()))
+                // NULL if there is no row.
+                let [has_null] = self.aggregate_row(rows, [bool_or(value.expr.is_null())])?;
+                has_null.clone().or(has_null.is_not_null().and(operand.expr.is_null()))
             }
             Err(_) => self.any_row(rows, comparison.map(Expr::is_null))?,
         };
@@ -252,8 +260,8 @@ impl Binder<'_> {
     }
 
     fn any_row(&mut self, rows: LogicalPlan, condition: Option<Expr>) -> Result<Expr> {
-        let [count] = self.aggregate_row(plan::filter(rows, condition)?, [count(lit(1_i64))])?;
-        Ok(count.gt(lit(0_i64)))
+        let [any] = self.aggregate_row(plan::filter(rows, condition)?, [bool_or(lit(true))])?;
+        Ok(any.is_not_null())
     }
 
     /// The columns that will have the results of `calls`.
@@ -265,6 +273,18 @@ impl Binder<'_> {
         let named = calls.iter_mut().map(|call| self.give_column(call)).collect();
         self.pending.push(Pending::Row(plan::aggregate(rows, Vec::new(), named)?));
         Ok(calls)
+    }
+}
+
+/// Something whose MIN and MAX are those of `value`.
+fn ranked(value: Typed) -> Expr {
+    if value.sql_type == SqlType::Float { float_rank(value).expr } else { value.expr }
+}
+
+fn unranked(end: Expr, sql_type: SqlType) -> Typed {
+    match sql_type {
+        SqlType::Float => float_of_rank(Typed::new(end, SqlType::Integer)),
+        _ => Typed::new(end, sql_type),
     }
 }
 

@@ -3,12 +3,14 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
 use freshet_base::{Name, Result};
-use freshet_types::temporal::{Moment, from_moments};
-use freshet_types::{SqlType, TimestampKind};
+use freshet_execute::clock;
+use freshet_types::temporal::{from_moments, moments};
+use freshet_types::{SqlType, TimeZone, TimestampKind};
 
 use super::Dependence::{Clock, Session};
 use super::{Call, Function, bad_argument, function};
 use crate::typed::Typed;
+use crate::{Purpose, kernel};
 
 pub const FUNCTIONS: &[Function] = &[
     function(&["CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "GETDATE", "SYSTIMESTAMP"], 0..=1, |call| {
@@ -16,10 +18,8 @@ pub const FUNCTIONS: &[Function] = &[
         now(&call, returns.in_zone(call.context.time_zone))
     })
     .depending_on(Clock),
-    function(&["SYSDATE"], 0..=0, |call| {
-        constant(Moment::local(call.context.now.0), SqlType::TIMESTAMP_NTZ)
-    })
-    .depending_on(Clock),
+    function(&["SYSDATE"], 0..=0, |call| Ok(now_in(TimeZone::UTC, &call, SqlType::TIMESTAMP_NTZ)))
+        .depending_on(Clock),
     function(&["CURRENT_DATE"], 0..=0, |call| now(&call, SqlType::Date)).depending_on(Clock),
     function(&["CURRENT_TIME", "LOCALTIME"], 0..=1, |call| {
         now(&call, SqlType::Time { precision: precision(&call)? })
@@ -56,12 +56,19 @@ fn precision(call: &Call) -> Result<u8> {
 }
 
 fn now(call: &Call, returns: SqlType) -> Result<Typed> {
-    constant(call.context.time_zone.at(call.context.now.0), returns)
+    Ok(now_in(call.context.time_zone, call, returns))
 }
 
-fn constant(moment: Moment, returns: SqlType) -> Result<Typed> {
-    let value = from_moments([Some(moment)], returns)?;
-    Ok(Typed::new(lit(ScalarValue::try_from_array(&value, 0)?), returns))
+fn now_in(zone: TimeZone, call: &Call, returns: SqlType) -> Typed {
+    let instant = match call.context.purpose {
+        Purpose::RefreshProgram => clock(),
+        _ => lit(ScalarValue::TimestampMicrosecond(Some(call.context.now.0), None)),
+    };
+    let (name, instant) =
+        (format!("now_{zone:?}_{returns:?}"), Typed::new(instant, SqlType::TIMESTAMP_LTZ));
+    kernel::call(name, [instant], returns, move |args| {
+        from_moments(moments(&args[0], SqlType::TIMESTAMP_LTZ.in_zone(zone)), returns)
+    })
 }
 
 fn name(name: Option<&Name>) -> Result<Typed> {

@@ -1,13 +1,15 @@
-//! CALL, for which there is one procedure.
+//! CALL, for the procedures that are built in.
 
 use std::time::Duration;
 
 use freshet_base::{Code, Error, ObjectName, Result, Timestamp};
 use freshet_syntax::ast::Expr;
+use freshet_syntax::parse_name;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
+const VERIFY: &str = "SYSTEM$VERIFY_DYNAMIC_TABLE";
 const WAIT: &str = "SYSTEM$WAIT";
 const SECONDS_PER_UNIT: [(&str, f64); 7] = [
     ("days", 86_400.0),
@@ -21,9 +23,23 @@ const SECONDS_PER_UNIT: [(&str, f64); 7] = [
 
 impl Session {
     pub(crate) fn call(&self, procedure: &ObjectName, arguments: &[Expr]) -> Result<QueryResult> {
-        if procedure.to_string() != WAIT {
-            return Err(Error::unsupported(format!("procedure {procedure}")));
+        match (procedure.to_string().as_str(), arguments) {
+            (WAIT, _) => self.wait(arguments),
+            (VERIFY, [table]) => {
+                let name =
+                    self.view(None).bind(|mut binder| binder.bind_constant(table, VERIFY))?;
+                let report = self.verify(&parse_name(&name.text()?.unwrap_or_default())?)?;
+                Report::on(&[report]).text(VERIFY, Some).finish()
+            }
+            (VERIFY, _) => Err(Error::compilation(
+                Code::INVALID_VALUE,
+                format!("{VERIFY} takes the name of one table."),
+            )),
+            _ => Err(Error::unsupported(format!("procedure {procedure}"))),
         }
+    }
+
+    fn wait(&self, arguments: &[Expr]) -> Result<QueryResult> {
         let usage = || {
             let message = format!(
                 "{WAIT} takes an amount that is not negative, and then optionally 'SECONDS', 'MINUTES', 'HOURS' or 'DAYS'."

@@ -1,15 +1,20 @@
-//! ALTER DYNAMIC TABLE ... REFRESH.
+//! ALTER DYNAMIC TABLE ... REFRESH, and SYSTEM$VERIFY_DYNAMIC_TABLE.
 
 use freshet_base::{Code, Error, ObjectKind, ObjectName, Result};
 use freshet_catalog::{Action, Outcome, Trigger};
-use freshet_refresh::Refreshed;
+use freshet_refresh::{Discrepancy, Refreshed};
 use serde_json::json;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
 impl Session {
-    pub(crate) fn refresh(&self, names: &[ObjectName], if_exists: bool) -> Result<QueryResult> {
+    /// Fails if one of them does.
+    pub(crate) fn run_refreshes(
+        &self,
+        names: &[ObjectName],
+        if_exists: bool,
+    ) -> Result<Vec<Refreshed>> {
         if self.in_transaction() {
             let message = "A dynamic table cannot be refreshed inside a transaction. COMMIT or ROLLBACK first.";
             return Err(Error::new(Code::REFRESH_IN_TRANSACTION, message));
@@ -29,12 +34,14 @@ impl Session {
             }
             tables.push(table.id);
         }
-        if tables.is_empty() {
-            return QueryResult::done();
-        }
         let refreshed = self.services.refresher.refresh(&tables, Trigger::Manual)?;
-        if let Some(error) = refreshed.iter().find_map(|table| table.error.clone()) {
-            return Err(error);
+        refreshed.iter().find_map(|table| table.error.clone()).map_or(Ok(refreshed), Err)
+    }
+
+    pub(crate) fn refresh(&self, names: &[ObjectName], if_exists: bool) -> Result<QueryResult> {
+        let refreshed = self.run_refreshes(names, if_exists)?;
+        if refreshed.is_empty() {
+            return QueryResult::done();
         }
         let statistics = |table: &Refreshed| match table.record.outcome {
             Outcome::Succeeded(counts) if table.record.action != Action::NoData => Some(counts),
@@ -50,5 +57,28 @@ impl Session {
             .count("refreshed_dt_count", |table| Some(statistics(table).map_or(0, |_| table.pipeline_size as u64)))
             .time("data_timestamp", |table| Some(table.record.data_timestamp))
             .finish()
+    }
+
+    /// The report, as JSON.
+    pub(crate) fn verify(&self, name: &ObjectName) -> Result<String> {
+        let resolver = self.resolver();
+        let table = resolver.resolve(ObjectKind::DynamicTable, name)?;
+        table.as_dynamic_table()?;
+        let found = self.services.refresher.verify(table.id)?;
+        let mut report = json!({
+            "table": resolver.objects.qualified_name(&table)?.to_string(),
+            "data_timestamp": found.data_timestamp.millis(),
+            "matches": found.matches(),
+            "rows": found.rows,
+        });
+        for (side, Discrepancy { rows, examples }) in
+            [("missing", found.missing), ("extra", found.extra)]
+        {
+            report[format!("{side}_rows")] = rows.into();
+            if rows > 0 {
+                report[format!("{side}_examples")] = examples.into();
+            }
+        }
+        Ok(report.to_string())
     }
 }

@@ -5,6 +5,7 @@ mod call;
 mod ddl;
 pub mod dml;
 mod dynamic_tables;
+mod explain;
 pub mod functions;
 mod matches;
 mod query;

@@ -86,7 +86,7 @@ impl Aggregate {
         }
         if lost.contains(&true) {
             changes[ROWS] = self.with_rows_of_lost(step, groups, &lost, &changes[ROWS])?;
-            let forget = BooleanArray::from(lost);
+            let forget = BooleanArray::from(lost.clone());
             for (_, old) in
                 self.measures.iter().zip(&mut old).filter(|(measure, _)| measure.input == ROWS)
             {
@@ -96,7 +96,7 @@ impl Aggregate {
 
         let mut new = Vec::new();
         for (measure, old) in self.measures.iter().zip(&old) {
-            new.push(measure.fold(old, &changes[measure.input], &new)?);
+            new.push(measure.fold(old, &changes[measure.input], &new, &lost)?);
         }
         let sizes = new[self.row_count].as_primitive::<Int64Type>().values().clone();
         if sizes.iter().any(|&size| size < 0) {
@@ -105,12 +105,7 @@ impl Aggregate {
         columns.extend(new);
         let new = Weighted::uniform(batch_of(schema.clone(), columns, count)?, 1);
         let new = new.select(|group, _| sizes[group] > 0 || self.keys.is_empty())?;
-        step.resources.hold(&new.rows)?;
-        let both = [Weighted::uniform(kept, -1), new];
-        both.iter()
-            .flat_map(|rows| rows.chunks(step.resources.chunk_rows))
-            .collect::<Bag>()
-            .cancel()
+        Bag::sum([step.emit(Weighted::uniform(kept, -1))?, step.emit(new)?]).cancel()
     }
 
     /// The key columns, from the first row of each group.

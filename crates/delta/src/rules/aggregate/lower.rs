@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::functions_aggregate::count::count_udaf;
-use datafusion::logical_expr::{self, AggregateUDF, Expr, ExprSchemable, lit};
-use freshet_base::Result;
+use datafusion::logical_expr::{self, AggregateUDF, Expr, ExprSchemable, lit, when};
+use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::expressions::Column;
+use freshet_base::{Error, Result};
 
 use super::measure::{Kind, Measure};
 use super::{Aggregate, ROWS};
 use crate::Program;
-use crate::lower::placed;
-use crate::program::{NodeId, column};
-use crate::rules::project;
+use crate::lower::Lowering;
+use crate::plans::{column, place_in, placed};
+use crate::program::NodeId;
+use crate::rules::{Nulls, filter, project};
 
-pub struct Call {
+struct Call {
     function: Arc<AggregateUDF>,
     kind: Kind,
     argument: Expr,
@@ -22,66 +26,29 @@ pub struct Call {
     returns: DataType,
 }
 
-/// `None` if this rule cannot maintain one of them.
-pub fn calls_of(node: &logical_expr::Aggregate) -> Result<Option<Vec<Call>>> {
-    if node.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
-        return Ok(None);
-    }
-    let mut calls = Vec::new();
-    for expr in &node.aggr_expr {
-        let Expr::AggregateFunction(call) = expr.clone().unalias() else { return Ok(None) };
-        let (returns, params) = (expr.get_type(node.input.schema())?, call.params);
-        let kind = match call.func.name() {
-            "count" => Kind::Count,
-            "exact_sum" => Kind::ExactSum,
-            "sum" if returns == DataType::Float64 && !params.distinct => Kind::FloatSum,
-            "min" => Kind::Min,
-            "max" => Kind::Max,
-            _ => return Ok(None),
-        };
-        let ([argument], None, []) = (&*params.args, &params.filter, &*params.order_by) else {
-            return Ok(None);
-        };
-        let distinct = params.distinct && matches!(kind, Kind::Count | Kind::ExactSum);
-        let counts_rows = kind == Kind::Count
-            && !distinct
-            && argument.as_literal().is_some_and(|value| !value.is_null());
-        let argument =
-            if counts_rows { every_row() } else { placed(argument, node.input.schema())? };
-        calls.push(Call { function: call.func, kind, argument, distinct, returns });
-    }
-    Ok(Some(calls))
+pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<NodeId> {
+    let (input, schema) = (lowering.lower(&node.input)?, node.input.schema());
+    let keys = node.group_expr.iter().map(|key| placed(key, schema)).collect::<Result<_>>()?;
+    let mut parts = Parts::by(keys);
+    let results = node.aggr_expr.iter().map(|expr| parts.result(expr, schema));
+    let results = results.collect::<Result<_>>()?;
+    parts.add_to(&mut lowering.program, input, results)
 }
 
-/// Its output is `keys` and then `calls`, without the bookkeeping.
-pub fn add(
-    program: &mut Program,
-    input: NodeId,
-    keys: Vec<Expr>,
-    calls: Vec<Call>,
-) -> Result<NodeId> {
-    let mut parts = Parts { keys: keys.len(), columns: keys.clone(), ..Parts::default() };
-    let mut visible: Vec<_> = (0..keys.len()).collect();
-    for call in calls {
-        visible.push(keys.len() + parts.measure(call));
+/// Each distinct value of `columns` once. Without any column, it has a row if `input` has.
+pub fn distinct(program: &mut Program, input: NodeId, columns: Vec<usize>) -> Result<NodeId> {
+    if columns.is_empty() {
+        let count = count_rows(program, input)?;
+        let any = filter::add(program, count, column(0).gt(lit(0_i64)))?;
+        return project::pick(program, any, []);
     }
-    let row_count = parts.measure(Call::count(every_row(), false));
+    Parts::by(columns.into_iter().map(column).collect()).add_to(program, input, Vec::new())
+}
 
-    let mut inputs = vec![project::add(program, input, parts.columns)?];
-    for argument in parts.distinct_arguments {
-        inputs.push(add(program, input, [keys.clone(), vec![argument]].concat(), Vec::new())?);
-    }
-    let key = Vec::from_iter(0..keys.len());
-    if parts.measures.iter().any(|measure| measure.kind.may_need_rows()) {
-        program.make_searchable(inputs[ROWS], key.clone());
-    }
-    let key_types = program.types(inputs[ROWS]).into_iter().take(keys.len());
-    let types =
-        key_types.chain(parts.measures.iter().map(|measure| measure.returns.clone())).collect();
-    let id =
-        program.add(Aggregate { inputs, keys: key, measures: parts.measures, row_count }, types);
-    program.keep(id);
-    project::add(program, id, visible.into_iter().map(column).collect())
+pub fn count_rows(program: &mut Program, input: NodeId) -> Result<NodeId> {
+    let mut parts = Parts::by(Vec::new());
+    let count = parts.count(every_row());
+    parts.add_to(program, input, vec![count])
 }
 
 /// An argument that is never NULL.
@@ -91,17 +58,17 @@ fn every_row() -> Expr {
 
 impl Call {
     fn count(argument: Expr, distinct: bool) -> Self {
+        let counts_rows = !distinct && argument.as_literal().is_some_and(|value| !value.is_null());
         Self {
             function: count_udaf(),
             kind: Kind::Count,
-            argument,
+            argument: if counts_rows { every_row() } else { argument },
             distinct,
             returns: DataType::Int64,
         }
     }
 }
 
-#[derive(Default)]
 struct Parts {
     keys: usize,
     /// The keys and the plain arguments.
@@ -111,6 +78,66 @@ struct Parts {
 }
 
 impl Parts {
+    fn by(keys: Vec<Expr>) -> Self {
+        Self {
+            keys: keys.len(),
+            columns: keys,
+            distinct_arguments: Vec::new(),
+            measures: Vec::new(),
+        }
+    }
+
+    /// The result of the call `expr`, in terms of the operator's columns.
+    fn result(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Expr> {
+        let malformed = || Error::internal(format!("no rule for the aggregate {expr}"));
+        let Expr::AggregateFunction(call) = expr.clone().unalias() else { return Err(malformed()) };
+        let (function, params, returns) = (call.func, call.params, expr.get_type(schema)?);
+        let ([written], None, []) = (&*params.args, &params.filter, &*params.order_by) else {
+            return Err(malformed());
+        };
+        let (argument, is_boolean) = (placed(written, schema)?, returns == DataType::Boolean);
+        let kind = match function.name() {
+            "count" => return Ok(self.output(Call::count(argument, params.distinct))),
+            "bool_or" | "max" if is_boolean => return self.any(argument),
+            "min" if is_boolean => return Ok(!self.any(!argument)?),
+            "exact_sum" => Kind::ExactSum,
+            "float_sum" => Kind::FloatSum,
+            "min" => Kind::Min,
+            "max" => Kind::Max,
+            name => {
+                let input = Schema::new(vec![Field::new(name, written.get_type(schema)?, true)]);
+                let builder = AggregateExprBuilder::new(
+                    function.clone(),
+                    vec![Arc::new(Column::new(name, 0))],
+                );
+                let builder =
+                    builder.schema(Arc::new(input)).alias(name).with_distinct(params.distinct);
+                Kind::Gathered(Box::new(builder.build()?))
+            }
+        };
+        let distinct = params.distinct && kind == Kind::ExactSum;
+        Ok(self.output(Call { function, kind, argument, distinct, returns }))
+    }
+
+    /// Whether `test` is ever true, or NULL if it is never known. Counts need no second look.
+    fn any(&mut self, test: Expr) -> Result<Expr> {
+        let known = self.count(test.clone()).gt(lit(0_i64));
+        let holds = if test == lit(true) {
+            test
+        } else {
+            self.count(when(test, lit(true)).end()?).gt(lit(0_i64))
+        };
+        Ok(when(known, holds).otherwise(lit(ScalarValue::Boolean(None)))?)
+    }
+
+    fn count(&mut self, argument: Expr) -> Expr {
+        self.output(Call::count(argument, false))
+    }
+
+    fn output(&mut self, call: Call) -> Expr {
+        column(self.keys + self.measure(call))
+    }
+
     /// The place among the measures of one that answers `call`.
     fn measure(&mut self, call: Call) -> usize {
         let Call { function, kind, argument, distinct, returns } = call;
@@ -123,12 +150,35 @@ impl Parts {
         };
         place_in(&mut self.measures, Measure { function, kind, input, column, terms, returns })
     }
-}
 
-/// Adds `item` unless `list` has it.
-fn place_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter().position(|other| *other == item).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
+    /// The output is the keys and then `results`, without the bookkeeping.
+    fn add_to(
+        mut self,
+        program: &mut Program,
+        input: NodeId,
+        results: Vec<Expr>,
+    ) -> Result<NodeId> {
+        let row_count = self.measure(Call::count(every_row(), false));
+        let (keys, key) = (self.columns[..self.keys].to_vec(), Vec::from_iter(0..self.keys));
+        let mut inputs = vec![project::add(program, input, self.columns)?];
+        for argument in self.distinct_arguments {
+            inputs.push(Self::by([keys.clone(), vec![argument]].concat()).add_to(
+                program,
+                input,
+                Vec::new(),
+            )?);
+        }
+        if self.measures.iter().any(|measure| measure.kind.may_need_rows()) {
+            program.make_searchable(inputs[ROWS], key.clone(), Nulls::Sought);
+        }
+        let mut columns = program.columns(inputs[ROWS]);
+        columns.splice(
+            self.keys..,
+            self.measures.iter().map(|measure| measure.returns.clone().into()),
+        );
+        let id = program
+            .add(Aggregate { inputs, keys: key, measures: self.measures, row_count }, columns);
+        program.keep(id);
+        project::add(program, id, (0..self.keys).map(column).chain(results).collect())
+    }
 }

@@ -1,32 +1,37 @@
 //! How a change moves each kind of aggregate. Arrays of results have a row for each group.
 
 use std::cmp::Ordering;
+use std::iter;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, UInt32Array,
+    Array, ArrayRef, AsArray, BinaryArray, Decimal128Array, Int64Array, UInt32Array,
     make_comparator,
 };
 use datafusion::arrow::compute::{SortOptions, concat, take};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, i256};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::AggregateUDF;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use freshet_base::{Error, Result};
 use freshet_types::decimal::{MAX_PRECISION, narrow, out_of_range};
-use freshet_types::{SqlType, Weighted};
+use freshet_types::{FloatSum, SqlType, Weighted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub enum Kind {
     Count,
     ExactSum,
     FloatSum,
     Min,
     Max,
+    /// Any other. It is run on all the rows of a group.
+    Gathered(Box<AggregateFunctionExpr>),
 }
 
 impl Kind {
-    /// Whether some deletions can be followed only by looking at the group's rows again.
-    pub fn may_need_rows(self) -> bool {
-        matches!(self, Self::FloatSum | Self::Min | Self::Max)
+    /// Whether some changes can be followed only by looking at the group's rows again.
+    pub fn may_need_rows(&self) -> bool {
+        matches!(self, Self::Min | Self::Max | Self::Gathered(_))
     }
 }
 
@@ -60,10 +65,9 @@ impl Measure {
     /// Marks the groups whose new value does not follow from `old` and `change`.
     pub fn mark_lost(&self, old: &ArrayRef, change: &Grouped, lost: &mut [bool]) -> Result<()> {
         match self.kind {
-            Kind::Count | Kind::ExactSum => {}
-            // Subtraction would not undo the rounding, nor an infinity.
-            Kind::FloatSum => {
-                self.terms(change).for_each(|(_, group, weight)| lost[group] |= weight < 0)
+            Kind::Count | Kind::ExactSum | Kind::FloatSum => {}
+            Kind::Gathered(_) => {
+                change.groups.iter().for_each(|&group| lost[group as usize] = true)
             }
             Kind::Min | Kind::Max => {
                 let compare =
@@ -79,11 +83,18 @@ impl Measure {
         Ok(())
     }
 
-    /// `old` is NULL for a new group. `earlier` has the new values of the measures before this one.
-    pub fn fold(&self, old: &ArrayRef, change: &Grouped, earlier: &[ArrayRef]) -> Result<ArrayRef> {
+    /// `old` is NULL for a group that is new or `lost`, and `change` has all the rows of those.
+    /// `earlier` has the new values of the measures before this one.
+    pub fn fold(
+        &self,
+        old: &ArrayRef,
+        change: &Grouped,
+        earlier: &[ArrayRef],
+        lost: &[bool],
+    ) -> Result<ArrayRef> {
         let values = change.rows.rows.column(self.column);
         let additions = self.terms(change).filter(|&(.., weight)| weight > 0);
-        match self.kind {
+        match &self.kind {
             Kind::Count => {
                 let mut counts: Vec<_> =
                     old.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect();
@@ -92,13 +103,16 @@ impl Measure {
             }
             Kind::ExactSum => self.exact_sum(old, change, earlier),
             Kind::FloatSum => {
-                let mut sums: Vec<_> = old.as_primitive::<Float64Type>().iter().collect();
-                let values = values.as_primitive::<Float64Type>();
-                additions.for_each(|(row, group, weight)| {
-                    *sums[group].get_or_insert(0.0) += values.value(row) * weight as f64
-                });
-                Ok(Arc::new(Float64Array::from(sums)))
+                let old = old.as_binary::<i32>().iter();
+                let sums = old
+                    .map(|sum| sum.map_or_else(|| Ok(FloatSum::default()), FloatSum::from_bytes));
+                let (mut sums, values) =
+                    (sums.collect::<Result<Vec<_>>>()?, values.as_primitive::<Float64Type>());
+                self.terms(change)
+                    .for_each(|(row, group, weight)| sums[group].add(values.value(row), weight));
+                Ok(Arc::new(BinaryArray::from_iter_values(sums.iter().map(FloatSum::to_bytes))))
             }
+            Kind::Gathered(function) => self.gather(function, old, change, lost),
             Kind::Min | Kind::Max => {
                 let candidates = concat(&[old, values])?;
                 let compare = make_comparator(&candidates, &candidates, self.order())?;
@@ -120,35 +134,63 @@ impl Measure {
         change: &Grouped,
         earlier: &[ArrayRef],
     ) -> Result<ArrayRef> {
-        let (Some(terms), Some(returns)) = (self.terms, SqlType::of_arrow(&self.returns)) else {
-            return Err(Error::internal("a sum is malformed"));
-        };
+        let terms = self.terms.ok_or_else(|| Error::internal("a sum has no count"))?;
         let old = old.as_primitive::<Decimal128Type>().iter();
         let mut sums: Vec<_> = old.map(|sum| i256::from_i128(sum.unwrap_or(0))).collect();
-        let values = change.rows.rows.column(self.column);
-        let value = |row| match values.as_primitive_opt::<Int64Type>() {
-            Some(integers) => integers.value(row).into(),
-            None => values.as_primitive::<Decimal128Type>().value(row),
-        };
+        let value = unscaled(change.rows.rows.column(self.column));
         for (row, group, weight) in self.terms(change) {
-            sums[group] =
-                sums[group].wrapping_add(i256::from_i128(value(row)).wrapping_mul(weight.into()));
+            sums[group] = sums[group].wrapping_add(value(row).wrapping_mul(weight.into()));
         }
         let counts = earlier[terms].as_primitive::<Int64Type>().values();
-        let result = |(sum, &count)| {
-            (count > 0).then(|| narrow(sum, MAX_PRECISION).ok_or_else(|| out_of_range(returns)))
+        let sums = sums.into_iter().zip(counts).map(|(sum, &count)| (count > 0).then_some(sum));
+        exact_sums(sums, &self.returns)
+    }
+
+    fn gather(
+        &self,
+        function: &AggregateFunctionExpr,
+        old: &ArrayRef,
+        change: &Grouped,
+        lost: &[bool],
+    ) -> Result<ArrayRef> {
+        let mut members = vec![Vec::new(); lost.len()];
+        for ((&group, &weight), row) in change.groups.iter().zip(&change.rows.weights).zip(0..) {
+            members[group as usize].extend(iter::repeat_n(row, weight.max(0) as usize));
+        }
+        let values = change.rows.rows.column(self.column);
+        let result = |(group, rows): (usize, Vec<u32>)| {
+            if !lost[group] {
+                return ScalarValue::try_from_array(old, group);
+            }
+            let mut accumulator = function.create_accumulator()?;
+            accumulator.update_batch(&[take(values, &UInt32Array::from(rows), None)?])?;
+            accumulator.evaluate()
         };
-        let sums: Decimal128Array = sums
-            .into_iter()
-            .zip(counts)
-            .map(result)
-            .map(Option::transpose)
-            .collect::<Result<_>>()?;
-        Ok(Arc::new(sums.with_data_type(self.returns.clone())))
+        let results = members.into_iter().enumerate().map(result).collect::<Result<Vec<_>, _>>()?;
+        Ok(if results.is_empty() { old.clone() } else { ScalarValue::iter_to_array(results)? })
     }
 
     /// The order in which the extreme comes first, and NULL last.
     fn order(&self) -> SortOptions {
         SortOptions { descending: self.kind == Kind::Max, nulls_first: false }
     }
+}
+
+/// Reads a column of exact numbers by row.
+pub fn unscaled(values: &ArrayRef) -> impl Fn(usize) -> i256 {
+    let integers = values.as_primitive_opt::<Int64Type>().map_or(&[][..], |it| it.values());
+    let decimals = values.as_primitive_opt::<Decimal128Type>().map_or(&[][..], |it| it.values());
+    move |row| i256::from_i128(decimals.get(row).copied().unwrap_or_else(|| integers[row].into()))
+}
+
+/// Fails if one of `sums` has too many digits.
+pub fn exact_sums(
+    sums: impl IntoIterator<Item = Option<i256>>,
+    returns: &DataType,
+) -> Result<ArrayRef> {
+    let sql_type =
+        SqlType::of_arrow(returns).ok_or_else(|| Error::internal("a sum is not a number"))?;
+    let narrowed = |sum| narrow(sum, MAX_PRECISION).ok_or_else(|| out_of_range(sql_type));
+    let sums = sums.into_iter().map(|sum| sum.map(narrowed).transpose());
+    Ok(Arc::new(sums.collect::<Result<Decimal128Array>>()?.with_data_type(returns.clone())))
 }

@@ -11,8 +11,9 @@
 //! A group goes when its count reaches zero, except that without keys there is always one row.
 //! NULL is a key like any other. DISTINCT is this with no aggregate.
 //!
-//! - A minimum or maximum that is deleted, and a sum of floats that loses a term, cannot be
-//!   folded. That group's input rows are looked up and folded afresh.
+//! - A minimum or maximum that is deleted cannot be folded, nor can any change to an aggregate such
+//!   as MEDIAN or LISTAGG. That group's input rows are looked up and folded afresh.
+//! - A sum of floats is kept unrounded, so a term can be taken away exactly.
 //! - `COUNT(DISTINCT x)` is `COUNT(x)` over a further input: the distinct pairs of key and `x`,
 //!   which another of these operators keeps.
 
@@ -24,11 +25,13 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, lit};
 use freshet_base::Result;
 use freshet_execute::plan;
-pub use lower::{add, calls_of};
-use measure::Measure;
+pub use lower::{count_rows, distinct, lower};
+use measure::{Kind, Measure};
+pub use measure::{exact_sums, unscaled};
 
-use super::Rule;
-use crate::program::{NodeId, Plans, by_place, column, column_name, select};
+use super::{Label, Rule};
+use crate::plans::{Plans, by_place, column, column_name, select};
+use crate::program::NodeId;
 use crate::step::Step;
 use crate::{Bag, Program};
 
@@ -48,13 +51,28 @@ struct Aggregate {
 
 impl Rule for Aggregate {
     fn describe(&self) -> String {
-        let inputs: Vec<_> = self.inputs.iter().map(|input| input.0).collect();
         let measures: Vec<_> = self
             .measures
             .iter()
-            .map(|measure| (measure.kind, measure.input, measure.column))
+            .map(|measure| (measure.function.name(), measure.input, measure.column))
             .collect();
-        format!("aggregate/1 {inputs:?} {} {measures:?} {}", self.keys.len(), self.row_count)
+        format!("aggregate/1 {} {measures:?} {}", self.keys.len(), self.row_count)
+    }
+
+    fn label(&self) -> Label {
+        let has = |wanted: fn(&Kind) -> bool| self.measures.iter().any(|it| wanted(&it.kind));
+        let rule = if has(|kind| matches!(kind, Kind::Gathered(_))) {
+            "looks up the rows of the touched groups and aggregates them again"
+        } else if has(Kind::may_need_rows) {
+            "folds the change into the kept groups; looks one up when it loses its extreme"
+        } else {
+            "folds the change into the kept groups"
+        };
+        Label { operator: "AGGREGATE", rule }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        self.inputs.clone()
     }
 
     /// One pass over the union of the inputs, in which a measure is NULL outside its own.
@@ -89,5 +107,9 @@ impl Rule for Aggregate {
 
     fn unique_key(&self, _: &Program) -> Option<Vec<usize>> {
         Some(self.keys.clone())
+    }
+
+    fn has_bookkeeping(&self) -> bool {
+        true
     }
 }

@@ -7,10 +7,10 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, cast, lit};
 use freshet_base::{Code, Error, Result};
-use freshet_syntax::ast;
+use freshet_syntax::{ast, name_of};
 
-use crate::binder::Binder;
 use crate::binder::scope::{Block, SetAside, mentions};
+use crate::binder::{Binder, refuse};
 use crate::functions::window::{Kind, WindowCall};
 use crate::typed::Typed;
 
@@ -46,7 +46,7 @@ impl Binder<'_> {
             (None, Kind::Rank) => WindowFrame::new(Some(true)),
             (None, _) => WindowFrame::new(None),
         };
-        let bound = if frame.is_ever_expanding() { bound } else { bound.sliding()? };
+        refuse([(bound.distinct && !frame.is_ever_expanding(), "DISTINCT in a sliding frame")])?;
         let mut call = WindowFunction::new(bound.function, bound.arguments);
         for key in partition {
             call.params.partition_by.push(key.comparable()?.expr);
@@ -74,6 +74,54 @@ impl Binder<'_> {
         let column = self.set_aside(call.into(), &mut block.windows);
         block.windows.sort_by_key(|window| !is_row_counter(window));
         Typed::new(cast(column, bound.returns.to_arrow()), bound.returns)
+    }
+}
+
+impl Block {
+    pub(in crate::binder) fn define_window(
+        &mut self,
+        ast::NamedWindowDefinition(name, window): &ast::NamedWindowDefinition,
+    ) -> Result<()> {
+        let window = self.spelled_out(&match window {
+            ast::NamedWindowExpr::NamedWindow(other) => ast::WindowType::NamedWindow(other.clone()),
+            ast::NamedWindowExpr::WindowSpec(window) => ast::WindowType::WindowSpec(window.clone()),
+        })?;
+        if self.named_window(name).is_ok() {
+            return Err(Error::compilation(
+                Code::ALREADY_EXISTS,
+                format!("Window {} is defined twice.", name_of(name)),
+            ));
+        }
+        self.named_windows.push((name_of(name), window));
+        Ok(())
+    }
+
+    /// `over`, with the parts of the window that it names.
+    pub(super) fn spelled_out(&self, over: &ast::WindowType) -> Result<ast::WindowSpec> {
+        let own = match over {
+            ast::WindowType::NamedWindow(name) => return self.named_window(name).cloned(),
+            ast::WindowType::WindowSpec(own) => own,
+        };
+        let Some(name) = &own.window_name else { return Ok(own.clone()) };
+        let mut window = self.named_window(name)?.clone();
+        let reordered = !own.order_by.is_empty() && !window.order_by.is_empty();
+        if !own.partition_by.is_empty() || reordered || window.window_frame.is_some() {
+            let message = format!(
+                "Window {} can only be given an ORDER BY or a frame that it lacks.",
+                name_of(name)
+            );
+            return Err(Error::compilation(Code::MISPLACED_CALL, message));
+        }
+        window.order_by.extend(own.order_by.iter().cloned());
+        Ok(ast::WindowSpec { window_frame: own.window_frame.clone(), ..window })
+    }
+
+    fn named_window(&self, name: &ast::Ident) -> Result<&ast::WindowSpec> {
+        let name = name_of(name);
+        let found = self.named_windows.iter().find(|(known, _)| *known == name);
+        found.map(|(_, window)| window).ok_or_else(|| {
+            Error::compilation(Code::INVALID_IDENTIFIER, format!("Window {name} is not defined."))
+        })
     }
 }
 

@@ -92,14 +92,14 @@ impl End {
 
 /// An integer that sorts as the float does. DataFusion's own extremes of floats go wrong with
 /// infinities and NaN.
-fn float_rank(value: Typed) -> Typed {
+pub fn float_rank(value: Typed) -> Typed {
     kernel::call("float_rank", [value], SqlType::Integer, |args| {
         let rank = |float: f64| flip_negative(float.to_bits() as i64);
         Ok(Arc::new(args[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
     })
 }
 
-fn float_of_rank(rank: Typed) -> Typed {
+pub fn float_of_rank(rank: Typed) -> Typed {
     kernel::call("float_of_rank", [rank], SqlType::Float, |args| {
         let float = |rank| f64::from_bits(flip_negative(rank) as u64);
         Ok(Arc::new(args[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(float)))

@@ -20,13 +20,14 @@ use freshet_types::SqlType;
 
 use super::packing::Packing;
 use super::{Aggregation, Basic};
+use crate::Purpose;
 use crate::typed::Typed;
 
 type Reduce = Box<dyn Fn(&[ArrayRef]) -> Result<ScalarValue> + Send + Sync>;
 
 impl Aggregation<'_> {
-    /// `reduce` gets the columns of `values` in the call's order, or else as they came, without the
-    /// rows in which the first is NULL. `constants` must tell apart the closures of one function.
+    /// `reduce` gets the columns of `values` in the call's order, without the rows in which the
+    /// first is NULL. `constants` must tell apart the closures of one function.
     pub(super) fn gather(
         &mut self,
         values: Vec<Typed>,
@@ -38,6 +39,7 @@ impl Aggregation<'_> {
         let gather = Gather(Arc::new(Recipe {
             name: format!("{}_{constants:?}_{}_{}", self.call.name, self.distinct, packing.layout),
             signature: Signature::any(1, Volatility::Immutable),
+            sorts: packing.has_keys() || self.call.context.purpose != Purpose::Statement,
             packing,
             distinct: self.distinct,
             returns,
@@ -52,6 +54,8 @@ struct Recipe {
     name: String,
     signature: Signature,
     packing: Packing,
+    /// Otherwise the rows stay as they came.
+    sorts: bool,
     distinct: bool,
     returns: SqlType,
     reduce: Reduce,
@@ -63,7 +67,7 @@ impl Recipe {
             let mut seen = HashSet::new();
             rows.retain(|&row| seen.insert(row));
         }
-        if self.packing.has_keys() {
+        if self.sorts {
             rows.sort_unstable();
         }
         self.packing.unpack(rows).and_then(|columns| (self.reduce)(&columns)).map_err(carry)

@@ -1,10 +1,11 @@
 //! Aggregates. The same binding serves GROUP BY and windows.
 //!
-//! Where it can, an aggregate is written in terms of four that DataFusion runs and refreshes
-//! maintain: count, sum, min and max. The others [`gather`] their rows.
+//! Where it can, an aggregate is written in terms of those that a refresh updates from the
+//! change alone: count, the two sums, min and max. The others [`gather`] their rows.
 
 mod collection;
 mod extreme;
+mod float_sum;
 mod gather;
 mod packing;
 mod percentile;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::{AggregateUDF, Expr};
+pub use extreme::{float_of_rank, float_rank};
 use freshet_base::{Code, Error, Result};
 use freshet_types::SqlType;
 pub use packing::SortKey;

@@ -134,7 +134,7 @@ fn states(groups: &[(i256, i64)]) -> Vec<ArrayRef> {
     ]
 }
 
-fn passes(filter: Option<&BooleanArray>, row: usize) -> bool {
+pub fn passes(filter: Option<&BooleanArray>, row: usize) -> bool {
     filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row))
 }
 

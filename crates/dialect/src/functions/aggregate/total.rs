@@ -1,17 +1,14 @@
 //! Counts and sums.
 
-use std::sync::Arc;
-
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::nullif;
-use datafusion::arrow::datatypes::{Decimal128Type, Float64Type};
+use datafusion::arrow::datatypes::Decimal128Type;
 use datafusion::common::ScalarValue;
-use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::Operator::Eq;
 use freshet_base::Result;
+use freshet_types::SqlType;
 use freshet_types::decimal::MAX_PRECISION;
 use freshet_types::variant::{self, Variant};
-use freshet_types::{SqlType, canonical_float};
 
 use super::packing::Packing;
 use super::{Aggregate, Aggregation, Basic, aggregate, sum};
@@ -96,23 +93,12 @@ fn bitwise(it: &mut Aggregation, operator: Bitwise) -> Result<Typed> {
 
 impl Aggregation<'_> {
     pub fn sum(&mut self, value: Typed) -> Result<Typed> {
-        let (function, returns) = match value.sql_type.digits() {
-            Some((_, scale)) => (sum::exact(), SqlType::number(MAX_PRECISION, scale)),
-            None => (sum_udaf(), SqlType::Float),
-        };
-        let total = (self.place)(Basic {
-            function,
+        let Some((_, scale)) = value.sql_type.digits() else { return self.float_sum(value) };
+        (self.place)(Basic {
+            function: sum::exact(),
             argument: value.expr,
             distinct: self.distinct,
-            returns,
-        })?;
-        if returns != SqlType::Float {
-            return Ok(total);
-        }
-        // Infinities of both signs add up to the processor's own NaN.
-        Ok(kernel::call("canonical", [total], returns, |args| {
-            let totals = args[0].as_primitive::<Float64Type>();
-            Ok(Arc::new(totals.unary::<_, Float64Type>(canonical_float)))
-        }))
+            returns: SqlType::number(MAX_PRECISION, scale),
+        })
     }
 }

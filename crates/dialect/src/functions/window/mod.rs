@@ -1,12 +1,10 @@
 //! The functions that exist only over a window.
 
-mod float_sum;
 mod partition;
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_window::cume_dist::cume_dist_udwf;
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
 use datafusion::functions_window::nth_value::{first_value_udwf, last_value_udwf};
@@ -119,19 +117,6 @@ impl From<Basic> for WindowCall {
     fn from(Basic { function, argument, distinct, returns }: Basic) -> Self {
         let (function, arguments) = (function.into(), vec![argument]);
         Self { function, arguments, distinct, returns, kind: Kind::Aggregate }
-    }
-}
-
-impl WindowCall {
-    /// The call for a frame that rows also leave.
-    pub fn sliding(mut self) -> Result<Self> {
-        if self.distinct {
-            return Err(Error::unsupported("DISTINCT in a sliding frame"));
-        }
-        if self.function == sum_udaf().into() {
-            self.function = float_sum::sliding().into();
-        }
-        Ok(self)
     }
 }
 

@@ -1,0 +1,134 @@
+//! Inner joins. With U for the rows that did not change, D for deletions and I for insertions:
+//!
+//! ```text
+//! Δ(L ⋈ R) = ΔL ⋈ U(R)  +  U(L) ⋈ ΔR  +  I(L) ⋈ I(R)  -  D(L) ⋈ D(R)
+//! ```
+//!
+//! Only the part of U that has the other side's changed keys is needed: a lookup, less the
+//! deletions. A deletion never meets an insertion, for the two rows never existed together.
+//!
+//! ```text
+//! L: +(1, a)      R: had (1, x) and (1, y), and now -(1, y)
+//!
+//! gives +(1, a, 1, x), and nothing about y
+//! ```
+//!
+//! A wider join is a tree of these: a lookup passes through a join to the side that has its
+//! columns, and goes on from there to the other side.
+
+use datafusion::logical_expr::{JoinType, LogicalPlan};
+use freshet_base::Result;
+use freshet_types::KeyHash;
+
+use super::pairing::{Hashed, Pairing, Signs};
+use super::{LEFT, RIGHT};
+use crate::plans::Plans;
+use crate::program::{NodeId, Slot};
+use crate::rules::{Label, Need, Nulls, Rule, no_route};
+use crate::step::Step;
+use crate::{Bag, Program, Volume};
+
+#[derive(Debug)]
+struct InnerJoin(Pairing);
+
+pub fn add(program: &mut Program, pairing: Pairing, columns: Vec<Slot>) -> NodeId {
+    program.add(InnerJoin(pairing), columns)
+}
+
+impl InnerJoin {
+    /// ΔL ⋈ U(R), or the same the other way round.
+    fn with_unchanged(
+        &self,
+        step: &Step,
+        id: NodeId,
+        change: &Hashed,
+        other: &Hashed,
+    ) -> Result<Bag> {
+        let deleted =
+            other.rows.select(|row, weight| weight < 0 && change.has(&other.hashes[row]))?;
+        let unchanged = self.0.old_partners(step, change)?.without(deleted)?;
+        self.0.pair(step, step.schema(id), change, &unchanged, Signs::Any)
+    }
+
+    /// A side that has all of `key`, or columns that the join equates with it, and its own terms.
+    fn side_with(&self, key: &[usize]) -> Option<(usize, Vec<usize>)> {
+        let Self(pairing) = self;
+        let equated = |side: usize, place| {
+            let theirs = pairing.own_place(1 - side, place)?;
+            let nth = pairing.sides[1 - side].key.iter().position(|&it| it == theirs)?;
+            Some(pairing.sides[side].key[nth])
+        };
+        let direct = |side| Some((side, pairing.within(side, key)?));
+        let indirect = |side| {
+            let places =
+                key.iter().map(|&it| pairing.own_place(side, it).or_else(|| equated(side, it)));
+            Some((side, places.collect::<Option<_>>()?))
+        };
+        [LEFT, RIGHT]
+            .into_iter()
+            .find_map(direct)
+            .or_else(|| [LEFT, RIGHT].into_iter().find_map(indirect))
+    }
+}
+
+impl Rule for InnerJoin {
+    fn describe(&self) -> String {
+        format!("join/1 {}", self.0.describe())
+    }
+
+    fn label(&self) -> Label {
+        if self.0.equalities.is_empty() {
+            return Label {
+                operator: "JOIN",
+                rule: "has no key: pairs the change with all of the other side",
+            };
+        }
+        Label { operator: "JOIN", rule: "looks up the partners of the changed rows" }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        self.0.sides.iter().map(|side| side.input).collect()
+    }
+
+    fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
+        self.0.plan(plans, JoinType::Inner)
+    }
+
+    fn changes(&self, step: &Step, id: NodeId) -> Result<Bag> {
+        let change = |side: usize| step.change(self.0.sides[side].input);
+        let (left, right) =
+            (self.0.hash(step, LEFT, change(LEFT))?, self.0.hash(step, RIGHT, change(RIGHT))?);
+        let ((from_left, from_right), from_both) = rayon::join(
+            || {
+                rayon::join(
+                    || self.with_unchanged(step, id, &left, &right),
+                    || self.with_unchanged(step, id, &right, &left),
+                )
+            },
+            || self.0.pair(step, step.schema(id), &right, change(LEFT), Signs::Alike),
+        );
+        let parts = [from_left?, from_right?, from_both?];
+        let cancelled = change(LEFT).is_cancelled() && change(RIGHT).is_cancelled();
+        Ok(if cancelled { Bag::disjoint_sum(parts) } else { Bag::sum(parts) })
+    }
+
+    fn route(&self, key: &[usize], _: Nulls) -> Option<Vec<Need>> {
+        let (side, key) = self.side_with(key)?;
+        Some(vec![Need::Lookup(self.0.sides[side].input, key)])
+    }
+
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+        let (side, key) = self.side_with(key).ok_or_else(no_route)?;
+        let found =
+            self.0.hash(step, side, &step.lookup(self.0.sides[side].input, &key, hashes)?)?;
+        self.0.pair(step, step.schema(id), &found, &self.0.old_partners(step, &found)?, Signs::Any)
+    }
+
+    fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {
+        [LEFT, RIGHT].into_iter().find_map(|side| self.0.unique_key(program, side))
+    }
+
+    fn volume(&self, of_inputs: &[Volume]) -> Volume {
+        Volume::joined(of_inputs[LEFT], of_inputs[RIGHT])
+    }
+}

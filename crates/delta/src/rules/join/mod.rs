@@ -1,0 +1,80 @@
+//! Joins: what their rules have in common, and which of them a join gets.
+
+mod asof;
+mod inner;
+mod outer;
+mod pairing;
+
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{self, Expr, JoinType, Operator};
+use freshet_base::{Error, Result};
+use freshet_execute::asof::AsOf;
+use freshet_execute::plan::{self, Comparison};
+use freshet_execute::reads_clock;
+
+use self::pairing::{Pairing, Side};
+use super::filter::{self, Condition};
+use super::project;
+use crate::lower::Lowering;
+use crate::plans::{column, placed, placed_at, schema_of};
+use crate::program::NodeId;
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
+pub fn lower(lowering: &mut Lowering, join: &logical_expr::Join) -> Result<NodeId> {
+    let (mut keys, mut others, closeness) = match AsOf::of(join)? {
+        Some(AsOf { keys, closeness }) => (keys, Vec::new(), Some(closeness)),
+        None => plan::join_keys(join).map(|(keys, others)| (keys, others, None))?,
+    };
+    // Only an inner join can read the clock, so those terms can wait for a filter.
+    let timed = keys.extract_if(.., |key| reads_clock(&key.left) || reads_clock(&key.right));
+    let mut timed: Vec<_> =
+        timed.map(|key| logical_expr::binary_expr(key.left, key.operator, key.right)).collect();
+    timed.extend(others.extract_if(.., |term| reads_clock(term)));
+
+    let equalities: Vec<_> = keys.iter().map(|key| key.operator).collect();
+    let mut side = |plan: &logical_expr::LogicalPlan, operand: fn(&Comparison) -> &Expr| {
+        let input = lowering.lower(plan)?;
+        let operands =
+            keys.iter().chain(&closeness).map(|test| placed(operand(test), plan.schema()));
+        let (input, mut key) =
+            project::extend(&mut lowering.program, input, operands.collect::<Result<_>>()?)?;
+        let time = key.split_off(keys.len()).pop();
+        Ok::<_, Error>((Side { input, width: lowering.program.width(input), key }, time))
+    };
+    let (left, left_time) = side(&join.left, |test| &test.left)?;
+    let (right, right_time) = side(&join.right, |test| &test.right)?;
+
+    // Computed keys come last on each side, and are dropped again after the join.
+    let program = &mut lowering.program;
+    let visible: Vec<_> = (0..join.left.schema().fields().len())
+        .chain((left.width..).take(join.right.schema().fields().len()))
+        .collect();
+    let both: DFSchema = join.left.schema().join(join.right.schema())?;
+    let condition = |terms| {
+        let condition = plan::connect(terms, Operator::And);
+        condition.map(|it| placed_at(&it, &both, |place| column(visible[place]))).transpose()
+    };
+    let columns = [program.columns(left.input), program.columns(right.input)].concat();
+    let residual = condition(others)?.map(|expr| Condition::compile(expr, &schema_of(&columns)));
+    let pairing = Pairing { sides: [left, right], equalities, residual: residual.transpose()? };
+    for side in &pairing.sides {
+        program.make_searchable(side.input, side.key.clone(), pairing.nulls());
+    }
+
+    let mut joined = match (join.join_type, closeness.zip(left_time.zip(right_time))) {
+        (_, Some((test, times))) => {
+            asof::add(program, pairing, test.operator, times.into(), columns)
+        }
+        (JoinType::Inner, _) => inner::add(program, pairing, columns),
+        (JoinType::Left, _) => outer::add(program, pairing, [true, false], columns)?,
+        (JoinType::Right, _) => outer::add(program, pairing, [false, true], columns)?,
+        (JoinType::Full, _) => outer::add(program, pairing, [true, true], columns)?,
+        (other, _) => return Err(Error::internal(format!("the binder made a {other} join"))),
+    };
+    if let Some(timed) = condition(timed)? {
+        joined = filter::add(program, joined, timed)?;
+    }
+    project::pick(program, joined, visible)
+}

@@ -1,0 +1,215 @@
+//! Finds the partners of rows on the other side of a join.
+//!
+//! Weights multiply. A NULL key matches nothing, unless that key is IS NOT DISTINCT FROM. Without
+//! a key, every row is a partner.
+
+use datafusion::arrow::array::{Array, RecordBatch, UInt32Array};
+use datafusion::arrow::buffer::NullBuffer;
+use datafusion::arrow::compute::take_arrays;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator, binary_expr};
+use freshet_base::{Code, Error, Result};
+use freshet_execute::plan::{self, Comparison};
+use freshet_types::{KeyHash, KeyMap, Weighted, batch_of, hash_rows};
+use rayon::prelude::*;
+
+use super::{LEFT, RIGHT};
+use crate::plans::{Plans, by_place, column};
+use crate::program::NodeId;
+use crate::rules::Nulls;
+use crate::rules::filter::Condition;
+use crate::step::Step;
+use crate::{Bag, Program};
+
+#[derive(Clone, Debug)]
+pub struct Pairing {
+    pub sides: [Side; 2],
+    /// For each key, `Eq` or `IsNotDistinctFrom`.
+    pub equalities: Vec<Operator>,
+    /// The rest of the condition, over the columns of both sides.
+    pub residual: Option<Condition>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Side {
+    pub input: NodeId,
+    pub width: usize,
+    pub key: Vec<usize>,
+}
+
+/// Rows of one side. Those that can have a partner are chained by key.
+pub struct Hashed {
+    side: usize,
+    pub rows: Weighted,
+    pub hashes: Vec<KeyHash>,
+    last: KeyMap<u32>,
+    earlier: Vec<Option<u32>>,
+}
+
+impl Hashed {
+    pub fn keys(&self) -> Vec<KeyHash> {
+        self.last.keys().copied().collect()
+    }
+
+    pub fn has(&self, key: &KeyHash) -> bool {
+        self.last.contains_key(key)
+    }
+
+    fn matches(&self, key: &KeyHash) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.last.get(key).copied(), |&row| self.earlier[row as usize])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signs {
+    Any,
+    Alike,
+}
+
+impl Pairing {
+    pub fn describe(&self) -> String {
+        let residual = self.residual.as_ref().map(|residual| residual.expr.to_string());
+        format!(
+            "{:?} {:?} {residual:?}",
+            self.sides.each_ref().map(|side| &side.key),
+            self.equalities
+        )
+    }
+
+    pub fn nulls(&self) -> Nulls {
+        if self.equalities.contains(&Operator::Eq) { Nulls::Skipped } else { Nulls::Sought }
+    }
+
+    /// Where the columns of `side` start in a pair.
+    pub fn start(&self, side: usize) -> usize {
+        if side == LEFT { 0 } else { self.sides[LEFT].width }
+    }
+
+    /// The columns of the key of `side` in which NULL matches nothing.
+    pub fn strict_key(&self, side: usize) -> impl Iterator<Item = usize> {
+        let key = self.sides[side].key.iter().zip(&self.equalities);
+        key.filter(|(_, equality)| **equality == Operator::Eq).map(|(&place, _)| place)
+    }
+
+    /// The rows of `side` whose key can match are valid.
+    pub fn matchable(&self, side: usize, rows: &RecordBatch) -> Option<NullBuffer> {
+        let nulls = self.strict_key(side).map(|place| rows.column(place).nulls());
+        nulls.fold(None, |all, nulls| NullBuffer::union(all.as_ref(), nulls))
+    }
+
+    pub fn hash(&self, step: &Step, side: usize, rows: &Bag) -> Result<Hashed> {
+        let Side { input, key, .. } = &self.sides[side];
+        let (hashes, rows) = (rows.hashes(key)?.concat(), rows.concat(step.schema(*input))?);
+        let matchable = self.matchable(side, &rows.rows);
+        let mut last = KeyMap::with_capacity_and_hasher(hashes.len(), Default::default());
+        let chain = |(&hash, row): (&KeyHash, u32)| {
+            let can_match = matchable.as_ref().is_none_or(|it| it.is_valid(row as usize));
+            can_match.then(|| last.insert(hash, row)).flatten()
+        };
+        let earlier = hashes.iter().zip(0..).map(chain).collect();
+        Ok(Hashed { side, rows, hashes, last, earlier })
+    }
+
+    /// The rows of the other side that had the keys of `rows` before the change.
+    pub fn old_partners(&self, step: &Step, rows: &Hashed) -> Result<Bag> {
+        let other = &self.sides[1 - rows.side];
+        step.lookup(other.input, &other.key, &rows.keys())
+    }
+
+    /// Joins `built` with `probe`, which is of the other side.
+    pub fn pair(
+        &self,
+        step: &Step,
+        schema: &SchemaRef,
+        built: &Hashed,
+        probe: &Bag,
+        signs: Signs,
+    ) -> Result<Bag> {
+        if built.last.is_empty() {
+            return Ok(Bag::default());
+        }
+        let join_chunk = |chunk: &Weighted| {
+            let hashes = hash_rows(&chunk.rows, &self.sides[1 - built.side].key)?;
+            let pairs = hashes
+                .iter()
+                .zip(0..)
+                .flat_map(|(hash, row)| built.matches(hash).map(move |partner| (partner, row)));
+            let weights = |&(partner, row): &(u32, u32)| {
+                (built.rows.weights[partner as usize], chunk.weights[row as usize])
+            };
+            let alike = |(a, b): (i64, i64)| (a < 0) == (b < 0);
+            let mut pairs =
+                pairs.filter(|pair| signs == Signs::Any || alike(weights(pair))).peekable();
+
+            let mut joined = Vec::new();
+            while pairs.peek().is_some() {
+                let some: Vec<_> = pairs.by_ref().take(step.resources.chunk_rows).collect();
+                let weights =
+                    some.iter().map(weights).map(product).collect::<Result<Vec<_>>>()?.into();
+                let (partners, rows): (Vec<_>, Vec<_>) = some.iter().copied().unzip();
+                let mut halves = [
+                    take_arrays(built.rows.rows.columns(), &UInt32Array::from(partners), None)?,
+                    take_arrays(chunk.rows.columns(), &UInt32Array::from(rows), None)?,
+                ];
+                halves.rotate_left(built.side);
+                let pairs = Weighted {
+                    rows: batch_of(schema.clone(), halves.concat(), some.len())?,
+                    weights,
+                };
+                joined.push(step.evaluate(&pairs, |pairs| match &self.residual {
+                    Some(residual) => residual.apply(pairs),
+                    None => Ok(pairs.clone()),
+                })?);
+            }
+            Ok(Bag::from_iter(joined))
+        };
+        probe.chunks().par_iter().map(join_chunk).collect::<Result<Vec<_>>>().map(Bag::sum)
+    }
+
+    /// `key` in the terms of `side`, if it is all there.
+    pub fn within(&self, side: usize, key: &[usize]) -> Option<Vec<usize>> {
+        key.iter().map(|&place| self.own_place(side, place)).collect()
+    }
+
+    pub fn own_place(&self, side: usize, place: usize) -> Option<usize> {
+        place.checked_sub(self.start(side)).filter(|&own| own < self.sides[side].width)
+    }
+
+    /// The unique key of `side`, if each of its rows has one partner at most.
+    pub fn unique_key(&self, program: &Program, side: usize) -> Option<Vec<usize>> {
+        let (own, other) = (&self.sides[side], &self.sides[1 - side]);
+        let key =
+            program.unique_key(own.input).filter(|_| program.is_unique(other.input, &other.key))?;
+        Some(key.into_iter().map(|place| self.start(side) + place).collect())
+    }
+
+    /// The plans of the two sides, with their columns named as in a pair.
+    pub fn plans(&self, plans: &Plans) -> Result<[LogicalPlan; 2]> {
+        let right = by_place(plans.of(self.sides[RIGHT].input)?, self.start(RIGHT))?;
+        Ok([plans.of(self.sides[LEFT].input)?, right])
+    }
+
+    pub fn comparison(&self, [left, right]: [usize; 2], operator: Operator) -> Comparison {
+        Comparison { left: column(left), operator, right: column(self.start(RIGHT) + right) }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Comparison> {
+        let keys = self.sides[LEFT].key.iter().zip(&self.sides[RIGHT].key).zip(&self.equalities);
+        keys.map(|((&left, &right), &equality)| self.comparison([left, right], equality))
+    }
+
+    pub fn plan(&self, plans: &Plans, kind: JoinType) -> Result<LogicalPlan> {
+        let keys = self.keys().map(|key| binary_expr(key.left, key.operator, key.right));
+        let terms: Vec<Expr> = keys.chain(self.residual.iter().map(|it| it.expr.clone())).collect();
+        let [left, right] = self.plans(plans)?;
+        plan::join(left, right, kind, plan::connect(terms, Operator::And))
+    }
+}
+
+/// A pair goes if either row goes, so two deletions make a deletion.
+fn product((a, b): (i64, i64)) -> Result<i64> {
+    let count = a.abs().checked_mul(b.abs());
+    let count =
+        count.ok_or_else(|| Error::new(Code::OUT_OF_RANGE, "A join has more than 2^63 rows."))?;
+    Ok(if a < 0 || b < 0 { -count } else { count })
+}

@@ -1,0 +1,110 @@
+//! The first rows in some order: those that a LIMIT needs, and about as many again to spare.
+//!
+//! Its output is kept, and is always a prefix of its sorted input. A change is merged into that up
+//! to the last kept row; what lies beyond is unknown. When two rows are needed:
+//!
+//! ```text
+//! kept (1) (2) (3) (4)     -(1)  +(9)     now keeps (2) (3) (4)
+//! ```
+//!
+//! The input is read again only when fewer rows are left than are needed, and it has more.
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::logical_expr::LogicalPlan;
+use freshet_base::Result;
+use freshet_types::{Weighted, batch_of};
+
+use super::limit::sort_and_cut;
+use super::{Label, Nulls, Rule, aggregate};
+use crate::plans::Plans;
+use crate::program::NodeId;
+use crate::sorted::{AFTER, BEFORE, Order, Sorted};
+use crate::step::Step;
+use crate::{Bag, Program, Resources};
+
+/// A short prefix has at least this share of a chunk to spare.
+const CHUNKS_PER_SPARE: usize = 16;
+
+#[derive(Debug)]
+struct Prefix {
+    input: NodeId,
+    /// The number of rows in `input`.
+    count: NodeId,
+    order: Order,
+    needed: i64,
+}
+
+pub fn add(program: &mut Program, input: NodeId, order: Order, needed: i64) -> Result<NodeId> {
+    let count = aggregate::count_rows(program, input)?;
+    let id = program.add(Prefix { input, count, order, needed }, program.columns(input));
+    program.make_searchable(count, Vec::new(), Nulls::Sought);
+    program.make_searchable(id, Vec::new(), Nulls::Sought);
+    Ok(id)
+}
+
+impl Prefix {
+    fn capacity(&self, resources: &Resources) -> i64 {
+        let spare = self.needed.max((resources.chunk_rows / CHUNKS_PER_SPARE) as i64);
+        self.needed.saturating_add(spare)
+    }
+
+    fn read_again(&self, step: &Step, id: NodeId) -> Result<Bag> {
+        let batches = step.resources.executor.collect(self.plan(&step.plans())?)?;
+        let chunks = batches.iter().map(|rows| {
+            let rows = batch_of(step.schema(id).clone(), rows.columns().to_vec(), rows.num_rows())?;
+            step.emit(Weighted::uniform(rows, 1))
+        });
+        chunks.collect::<Result<Vec<_>>>().map(Bag::sum)
+    }
+}
+
+impl Rule for Prefix {
+    fn describe(&self) -> String {
+        format!("prefix/1 {} {}", self.order.describe(), self.needed)
+    }
+
+    fn label(&self) -> Label {
+        let rule =
+            "merges the change into the kept rows; scans its input when the spare ones run out";
+        Label { operator: "FIRST ROWS", rule }
+    }
+
+    fn inputs(&self) -> Vec<NodeId> {
+        vec![self.input, self.count]
+    }
+
+    fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
+        Ok(sort_and_cut(
+            plans.of(self.input)?,
+            &self.order,
+            0,
+            Some(self.capacity(plans.resources)),
+        ))
+    }
+
+    fn changes(&self, step: &Step, id: NodeId) -> Result<Bag> {
+        let (kept, change) = (step.old_rows(id)?, step.change(self.input));
+        let count = step.old_rows(self.count)?.concat(step.schema(self.count))?.rows;
+        let rows_before: i64 = count.column(0).as_primitive::<Int64Type>().values().iter().sum();
+        let sorted = Sorted::new(&self.order, step.schema(id), kept.clone(), change.clone())?;
+        let known = match sorted.entries.iter().rposition(|entry| entry.copies[BEFORE] > 0) {
+            Some(last) if kept.total_weight() < rows_before => &sorted.entries[..=last],
+            _ => &sorted.entries,
+        };
+        let known_rows: i64 = known.iter().map(|entry| entry.copies[AFTER].max(0)).sum();
+        if known_rows < self.needed.min(rows_before + change.total_weight()) {
+            return Ok(Bag::sum([kept.negated(), self.read_again(step, id)?]));
+        }
+        let mut room = self.capacity(step.resources);
+        step.emit(sorted.take(known.iter().map(|entry| {
+            let copies = entry.copies[AFTER].clamp(0, room);
+            room -= copies;
+            (entry.row, copies - entry.copies[BEFORE])
+        }))?)
+    }
+
+    fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {
+        program.unique_key(self.input)
+    }
+}

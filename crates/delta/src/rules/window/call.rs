@@ -1,0 +1,212 @@
+//! One window function over many small partitions.
+//!
+//! Ranks, and counts and exact sums from the start of the partition, take one pass over all of
+//! them. For the others DataFusion is called once for each partition.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, Int64Array, UInt64Array, new_empty_array};
+use datafusion::arrow::compute::concat;
+use datafusion::arrow::datatypes::{DataType, i256};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+};
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_planner::create_window_expr;
+use freshet_base::Result;
+
+use super::sequence::Sequence;
+use crate::rules::aggregate::{exact_sums, unscaled};
+
+#[derive(Debug)]
+pub struct Call {
+    /// Its keys are columns, and its arguments columns or literals.
+    pub function: WindowFunction,
+    pub sensitivity: Sensitivity,
+    returns: DataType,
+    method: Method,
+}
+
+/// What a result depends on among rows that tie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sensitivity {
+    None,
+    /// Their order, which further keys can settle.
+    Rows,
+    /// Their order, in a frame that allows no further keys.
+    Arbitrary,
+}
+
+#[derive(Debug)]
+enum Method {
+    Rank(Ranking),
+    /// The rows in which a column, if there is one, is not NULL.
+    Count(Option<usize>, Reach),
+    Sum(usize, Reach),
+    General(Arc<dyn WindowExpr>),
+}
+
+/// Where a frame that starts with its partition ends.
+#[derive(Clone, Copy, Debug)]
+enum Reach {
+    Row,
+    Peers,
+    Partition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
+}
+
+pub struct Ranker {
+    ranking: Ranking,
+    peers: Option<u32>,
+    rank: u64,
+    rows: u64,
+}
+
+impl Ranking {
+    pub fn start(self) -> Ranker {
+        Ranker { ranking: self, peers: None, rank: 0, rows: 0 }
+    }
+}
+
+impl Ranker {
+    /// The rank of the first of the next `rows`, which are peers.
+    pub fn next(&mut self, peers: u32, rows: u64) -> u64 {
+        if self.peers.replace(peers) != Some(peers) || self.ranking == Ranking::RowNumber {
+            self.rank = self.upcoming();
+        }
+        self.rows += rows;
+        self.rank
+    }
+
+    /// The rank of a row that comes after all so far.
+    pub fn upcoming(&self) -> u64 {
+        1 + if self.ranking == Ranking::DenseRank { self.rank } else { self.rows }
+    }
+}
+
+impl Call {
+    pub fn compile(mut function: WindowFunction, schema: &DFSchema) -> Result<Self> {
+        let frame = &mut function.params.window_frame;
+        let whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+        if whole {
+            *frame = WindowFrame::new(None);
+        }
+        let by_rows = frame.units == WindowFrameUnits::Rows;
+        let reach = match frame.end_bound {
+            _ if whole => Some(Reach::Partition),
+            WindowFrameBound::CurrentRow if frame.start_bound.is_unbounded() => {
+                Some(if by_rows { Reach::Row } else { Reach::Peers })
+            }
+            _ => None,
+        };
+        let is_aggregate = matches!(function.fun, WindowFunctionDefinition::AggregateUDF(_));
+        let sensitivity = match function.fun.name() {
+            "rank" | "dense_rank" | "percent_rank" | "cume_dist" => Sensitivity::None,
+            _ if is_aggregate && (whole || !by_rows) => Sensitivity::None,
+            _ if by_rows => Sensitivity::Rows,
+            _ => Sensitivity::Arbitrary,
+        };
+
+        let (expr, argument) = (Expr::from(function.clone()), function.params.args.first());
+        let column = argument.and_then(|it| schema.maybe_index_of_column(it.try_as_col()?));
+        let never_null = argument.and_then(Expr::as_literal).is_some_and(|value| !value.is_null());
+        let method =
+            match (function.fun.name(), column, reach.filter(|_| !function.params.distinct)) {
+                ("row_number", ..) => Method::Rank(Ranking::RowNumber),
+                ("rank", ..) => Method::Rank(Ranking::Rank),
+                ("dense_rank", ..) => Method::Rank(Ranking::DenseRank),
+                ("count", _, Some(reach)) if column.is_some() || never_null => {
+                    Method::Count(column, reach)
+                }
+                ("exact_sum", Some(column), Some(reach)) => Method::Sum(column, reach),
+                _ => {
+                    let (properties, context) =
+                        (ExecutionProps::new(), PhysicalPlanningContext::default());
+                    Method::General(create_window_expr(&expr, schema, &properties, &context)?)
+                }
+            };
+        Ok(Self { function, sensitivity, returns: expr.get_type(schema)?, method })
+    }
+
+    pub fn ranking(&self) -> Option<Ranking> {
+        match self.method {
+            Method::Rank(ranking) if self.sensitivity != Sensitivity::Arbitrary => Some(ranking),
+            _ => None,
+        }
+    }
+
+    pub fn evaluate(&self, sequence: &Sequence) -> Result<ArrayRef> {
+        match &self.method {
+            _ if sequence.partitions.is_empty() => Ok(new_empty_array(&self.returns)),
+            Method::Rank(ranking) => {
+                let ranks = sequence.partitions.iter().flat_map(|rows| {
+                    let mut ranker = ranking.start();
+                    sequence.peers[rows.clone()].iter().map(move |&peers| ranker.next(peers, 1))
+                });
+                Ok(Arc::new(UInt64Array::from(Vec::from_iter(ranks))))
+            }
+            Method::Count(column, reach) => {
+                let values = column.map(|place| sequence.column(place)).transpose()?;
+                let counts = |row| values.as_ref().is_none_or(|values| values.is_valid(row));
+                let counts =
+                    running(sequence, *reach, |count: i64, row| count + i64::from(counts(row)));
+                Ok(Arc::new(Int64Array::from(counts)))
+            }
+            Method::Sum(column, reach) => {
+                let values = sequence.column(*column)?;
+                let (value, nulls) = (unscaled(&values), values.nulls());
+                let sums = running(sequence, *reach, |sum: Option<i256>, row| {
+                    if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                        return sum;
+                    }
+                    Some(sum.unwrap_or_default().wrapping_add(value(row)))
+                });
+                exact_sums(sums, &self.returns)
+            }
+            Method::General(function) => {
+                let batch = sequence.batch()?;
+                let each = sequence
+                    .partitions
+                    .iter()
+                    .map(|rows| function.evaluate(&batch.slice(rows.start, rows.len())));
+                let results = each.collect::<Result<Vec<_>, _>>()?;
+                Ok(concat(&Vec::from_iter(results.iter().map(AsRef::as_ref)))?)
+            }
+        }
+    }
+}
+
+/// For each row, the fold of `add` over its frame.
+fn running<T: Copy + Default>(
+    sequence: &Sequence,
+    reach: Reach,
+    add: impl Fn(T, usize) -> T,
+) -> Vec<T> {
+    let mut totals = Vec::with_capacity(sequence.peers.len());
+    for rows in &sequence.partitions {
+        let mut total = T::default();
+        for row in rows.clone() {
+            total = add(total, row);
+            let ends_frame = row + 1 == rows.end
+                || match reach {
+                    Reach::Row => true,
+                    Reach::Peers => sequence.peers[row] != sequence.peers[row + 1],
+                    Reach::Partition => false,
+                };
+            if ends_frame {
+                totals.resize(row + 1, total);
+            }
+        }
+    }
+    totals
+}

@@ -1,0 +1,156 @@
+//! Some whole partitions, before and after a change, in one order.
+//!
+//! Ties are broken by all the other columns. Rows that still tie are equal, so whatever is computed
+//! along this order comes out the same each time, here and in a first build.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use datafusion::arrow::array::{RecordBatch, make_comparator};
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::row::{RowConverter, SortField};
+use datafusion::logical_expr::SortExpr;
+use freshet_base::Result;
+use freshet_types::{KeyHash, KeyMap, Weighted, hash_rows, take_rows};
+
+use crate::Bag;
+use crate::plans::column;
+
+pub const BEFORE: usize = 0;
+pub const AFTER: usize = 1;
+
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    pub partition: Vec<usize>,
+    pub keys: Vec<(usize, SortOptions)>,
+}
+
+impl Order {
+    fn tie_breakers(&self, width: usize) -> impl Iterator<Item = usize> {
+        let is_key = |place| self.keys.iter().any(|(key, _)| *key == place);
+        (0..width).filter(move |&place| !self.partition.contains(&place) && !is_key(place))
+    }
+
+    /// The keys, and then the tie-breakers among `width` columns.
+    pub fn sort_exprs(&self, width: usize) -> Vec<SortExpr> {
+        let ties = self.tie_breakers(width).map(|place| (place, SortOptions::default()));
+        let all = self.keys.iter().copied().chain(ties);
+        all.map(|(place, options)| column(place).sort(!options.descending, options.nulls_first))
+            .collect()
+    }
+
+    pub fn describe(&self) -> String {
+        let keys = self.keys.iter().map(|(place, it)| (place, it.descending, it.nulls_first));
+        format!("{:?} {:?}", self.partition, Vec::from_iter(keys))
+    }
+}
+
+/// One distinct row.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub row: u32,
+    /// By [`BEFORE`] and [`AFTER`]. Negative if the change deletes a row that was not given.
+    pub copies: [i64; 2],
+    /// Equal for the rows of a partition whose keys are.
+    pub peers: u32,
+}
+
+pub struct Sorted {
+    pub rows: RecordBatch,
+    pub entries: Vec<Entry>,
+    /// Each with its places in `entries`.
+    pub partitions: Vec<(KeyHash, Range<usize>)>,
+}
+
+impl Sorted {
+    pub fn new(order: &Order, schema: &SchemaRef, old: Bag, change: Bag) -> Result<Self> {
+        let old_rows = old.rows();
+        let Weighted { rows, weights } = Bag::sum([old, change]).concat(schema)?;
+        let (by_keys, by_rest) = (key_comparator(&rows, order)?, tie_comparator(&rows, order)?);
+        let (mut places, mut partitions) = cluster(&hash_rows(&rows, &order.partition)?);
+
+        let (mut entries, mut peers) = (Vec::<Entry>::with_capacity(places.len()), 0);
+        for (_, range) in &mut partitions {
+            let (members, first) = (&mut places[range.clone()], entries.len());
+            members.sort_unstable_by(|&a, &b| by_keys(a, b).then_with(|| by_rest(a, b)));
+            for &row in &*members {
+                let weight = weights[row as usize];
+                let copies = [if (row as usize) < old_rows { weight } else { 0 }, weight];
+                match entries[first..].last_mut().filter(|last| by_keys(last.row, row).is_eq()) {
+                    Some(same) if by_rest(same.row, row).is_eq() => {
+                        same.copies = [BEFORE, AFTER].map(|time| same.copies[time] + copies[time]);
+                        continue;
+                    }
+                    Some(_) => {}
+                    None => peers += 1,
+                }
+                entries.push(Entry { row, copies, peers });
+            }
+            *range = first..entries.len();
+        }
+        Ok(Self { rows, entries, partitions })
+    }
+
+    /// Rows of [`Self::rows`], each with a weight. Those of weight zero are left out.
+    pub fn take(&self, rows: impl Iterator<Item = (u32, i64)>) -> Result<Weighted> {
+        let (rows, weights): (_, Vec<_>) = rows.filter(|&(_, weight)| weight != 0).unzip();
+        Ok(Weighted { rows: take_rows(&self.rows, rows)?, weights: weights.into() })
+    }
+}
+
+/// The places of `hashes` with equal ones together, and where each run is.
+fn cluster(hashes: &[KeyHash]) -> (Vec<u32>, Vec<(KeyHash, Range<usize>)>) {
+    let (mut numbers, mut runs) = (KeyMap::default(), Vec::<(KeyHash, Range<usize>)>::new());
+    let number = |&hash: &KeyHash| {
+        let number = *numbers.entry(hash).or_insert_with(|| {
+            runs.push((hash, 0..0));
+            runs.len() - 1
+        });
+        runs[number].1.end += 1;
+        number
+    };
+    let numbers: Vec<_> = hashes.iter().map(number).collect();
+    let mut start = 0;
+    for (_, run) in &mut runs {
+        (*run, start) = (start..start, start + run.end);
+    }
+    let mut places = vec![0; hashes.len()];
+    for (number, place) in numbers.into_iter().zip(0..) {
+        places[runs[number].1.end] = place;
+        runs[number].1.end += 1;
+    }
+    (places, runs)
+}
+
+/// The keys decide most comparisons, so they are encoded once.
+fn key_comparator(
+    rows: &RecordBatch,
+    order: &Order,
+) -> Result<impl Fn(u32, u32) -> Ordering + use<>> {
+    let key = |&(place, options): &(usize, SortOptions)| {
+        let values = rows.column(place).clone();
+        (SortField::new_with_options(values.data_type().clone(), options), values)
+    };
+    let (fields, columns): (Vec<_>, Vec<_>) = order.keys.iter().map(key).unzip();
+    let encode = || RowConverter::new(fields)?.convert_columns(&columns);
+    let encoded = (!columns.is_empty()).then(encode).transpose()?;
+    Ok(move |a, b| {
+        encoded
+            .as_ref()
+            .map_or(Ordering::Equal, |keys| keys.row(a as usize).cmp(&keys.row(b as usize)))
+    })
+}
+
+fn tie_comparator(
+    rows: &RecordBatch,
+    order: &Order,
+) -> Result<impl Fn(u32, u32) -> Ordering + use<>> {
+    let columns = order.tie_breakers(rows.num_columns()).map(|place| rows.column(place));
+    let comparators = columns.map(|values| make_comparator(values, values, SortOptions::default()));
+    let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
+    Ok(move |a, b| {
+        let mut verdicts = comparators.iter().map(|compare| compare(a as usize, b as usize));
+        verdicts.find(|verdict| verdict.is_ne()).unwrap_or(Ordering::Equal)
+    })
+}

@@ -1,0 +1,149 @@
+//! ASOF JOIN. In a plan it is a left join whose condition has one term marked by [`closest`], so
+//! that filters and projections move around it as they do around any left join.
+//!
+//! To run it, the rows of both sides are sorted together, and each left row takes the right row
+//! that came last. For `l.t >= r.t`:
+//!
+//! ```text
+//! r 1   l 2   r 3   l 3   l 7     gives     (2, 1) (3, 3) (7, 3)
+//! ```
+//!
+//! Among right rows that are equally close, the greatest by all its columns is taken.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, UInt64Array};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as FusionResult;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, Join, LogicalPlan, Operator, PartitionEvaluator, Signature, Volatility,
+    WindowFrame, WindowUDF, WindowUDFImpl, create_udf, lit,
+};
+use freshet_base::{Error, Result};
+
+use crate::plan::{self, Comparison};
+
+const MARK: &str = "closest";
+
+/// Marks `test`, which compares the left side with the right one by `<`, `<=`, `>` or `>=`.
+pub fn closest(test: Expr) -> Expr {
+    let same = Arc::new(|arguments: &[ColumnarValue]| Ok(arguments[0].clone()));
+    create_udf(MARK, vec![DataType::Boolean], DataType::Boolean, Volatility::Immutable, same)
+        .call(vec![test])
+}
+
+pub struct AsOf {
+    pub keys: Vec<Comparison>,
+    pub closeness: Comparison,
+}
+
+impl AsOf {
+    /// `None` for any other join. Conditions on the right side alone have been moved there.
+    pub fn of(join: &Join) -> Result<Option<Self>> {
+        let (keys, others) = plan::join_keys(join)?;
+        let marked = others.iter().find_map(|term| match term {
+            Expr::ScalarFunction(call) if call.name() == MARK => call.args.first(),
+            _ => None,
+        });
+        match (marked, others.len()) {
+            (None, _) => Ok(None),
+            (Some(Expr::BinaryExpr(test)), 1) => {
+                let (left, right) = (*test.left.clone(), *test.right.clone());
+                Ok(Some(Self { keys, closeness: Comparison { left, operator: test.op, right } }))
+            }
+            _ => Err(Error::unsupported("ASOF JOIN on anything but equalities of its two sides")),
+        }
+    }
+
+    /// A plan that DataFusion can run, with the columns of `left` and then those of `right`.
+    pub fn expand(&self, left: LogicalPlan, right: LogicalPlan) -> Result<LogicalPlan> {
+        let names = [left.schema().columns(), right.schema().columns()].concat();
+        let [left_nulls, right_nulls] = [nulls_for(&left)?, nulls_for(&right)?];
+        let (first_right, time) = (left_nulls.len(), names.len());
+        let compared = || [&self.closeness].into_iter().chain(&self.keys);
+        let strict = compared().filter(|test| test.operator != Operator::IsNotDistinctFrom);
+        let known = strict.map(|test| test.right.clone().is_not_null()).collect();
+        let right = plan::filter(right, plan::connect(known, Operator::And))?;
+
+        let of_left = (plan::columns_of(&left).into_iter().chain(right_nulls))
+            .chain(compared().map(|test| test.left.clone()));
+        let of_right = (left_nulls.into_iter().chain(plan::columns_of(&right)))
+            .chain(compared().map(|test| test.right.clone()));
+        let both = plan::union_all(vec![
+            numbered(left, of_left.chain([lit(false)]))?,
+            numbered(right, of_right.chain([lit(true)]))?,
+        ])?;
+
+        let columns = plan::columns_of(&both);
+        let (is_right, operator) = (&columns[columns.len() - 1], self.closeness.operator);
+        let mut order = vec![
+            columns[time].clone().sort(matches!(operator, Operator::Gt | Operator::GtEq), true),
+            is_right.clone().sort(matches!(operator, Operator::Gt | Operator::Lt), true),
+        ];
+        order.extend(columns[first_right..time].iter().map(|it| it.clone().sort(true, true)));
+        let function =
+            Arc::new(WindowUDF::new_from_impl(Latest(Signature::any(2, Volatility::Immutable))));
+        let latest = |column: &Expr| {
+            let arguments = vec![column.clone(), is_right.clone()];
+            let mut call = WindowFunction::new(function.clone(), arguments);
+            call.params.partition_by = columns[time + 1..columns.len() - 1].to_vec();
+            call.params.order_by = order.clone();
+            call.params.window_frame = WindowFrame::new(Some(true));
+            Expr::from(call).alias(format!("latest_{column}"))
+        };
+        let filled = plan::window(both, columns[first_right..time].iter().map(latest).collect())?;
+        let mut output = plan::columns_of(&filled);
+        output.drain(first_right..columns.len());
+        plan::rename(plan::project(plan::filter(filled, Some(!is_right.clone()))?, output)?, names)
+    }
+}
+
+fn nulls_for(plan: &LogicalPlan) -> Result<Vec<Expr>> {
+    let fields = plan.schema().fields().iter();
+    fields.map(|field| Ok(lit(ScalarValue::try_from(field.data_type())?))).collect()
+}
+
+fn numbered(input: LogicalPlan, exprs: impl Iterator<Item = Expr>) -> Result<LogicalPlan> {
+    plan::project(input, exprs.enumerate().map(|(place, expr)| expr.alias(format!("a{place}"))))
+}
+
+/// Its first argument in the latest row in which its second was true.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Latest(Signature);
+
+impl WindowUDFImpl for Latest {
+    fn name(&self) -> &str {
+        "latest"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn partition_evaluator(
+        &self,
+        _: PartitionEvaluatorArgs,
+    ) -> FusionResult<Box<dyn PartitionEvaluator>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn field(&self, call: WindowUDFFieldArgs) -> FusionResult<FieldRef> {
+        let field = call.input_fields()[0].as_ref().clone();
+        Ok(Arc::new(field.with_name(call.name()).with_nullable(true)))
+    }
+}
+
+impl PartitionEvaluator for Latest {
+    fn evaluate_all(&mut self, values: &[ArrayRef], _: usize) -> FusionResult<ArrayRef> {
+        let mut latest = None;
+        let rows = values[1].as_boolean().values().iter().zip(0..).map(|(counts, row)| {
+            latest = counts.then_some(row).or(latest);
+            latest
+        });
+        Ok(take(&values[0], &rows.collect::<UInt64Array>(), None)?)
+    }
+}

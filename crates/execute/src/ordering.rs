@@ -1,0 +1,58 @@
+//! Sorts again where DataFusion has lost track of an order.
+//!
+//! It moves a sort into the branches of a union, and leaves out the keys that are constant or
+//! repeated in a branch. Then it cannot prove the order of the whole, and refuses its own plan.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+/// DataFusion's rules, with this one before the last, which checks the plan.
+pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.insert(rules.len() - 1, Arc::new(RestoreOrder));
+    rules
+}
+
+#[derive(Debug)]
+struct RestoreOrder;
+
+impl PhysicalOptimizerRule for RestoreOrder {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let restored = plan.transform_up(|node| {
+            let mut inputs = Vec::from_iter(node.children().into_iter().cloned());
+            for (input, required) in inputs.iter_mut().zip(node.required_input_ordering()) {
+                if let Some(order) = required.map(|required| required.into_single())
+                    && !input.equivalence_properties().ordering_satisfy_requirement(order.clone())?
+                {
+                    let sort = SortExec::new(order.into(), input.clone());
+                    *input = Arc::new(sort.with_preserve_partitioning(true));
+                }
+            }
+            if inputs.is_empty() {
+                return Ok(Transformed::no(node));
+            }
+            replace_children_if_necessary(node, inputs).map(Transformed::yes)
+        });
+        Ok(restored?.data)
+    }
+
+    fn name(&self) -> &str {
+        "RestoreOrder"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}

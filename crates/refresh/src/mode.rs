@@ -1,0 +1,66 @@
+//! Whether a query can be kept incrementally, and what follows for its refresh mode.
+
+use freshet_base::{Code, Error, RefreshMode, Result, Timestamp};
+use freshet_catalog::Object;
+use freshet_delta::Program;
+use freshet_dialect::{BoundQuery, Dependence, Purpose};
+
+use crate::compile::{RunObjects, bind, placeholder};
+
+pub enum Eligibility {
+    Incremental(Program),
+    /// With the reason.
+    FullOnly(String),
+}
+
+impl Eligibility {
+    /// `query` is that of `table`, bound to placeholders.
+    pub fn of(objects: &RunObjects, table: &Object, query: &BoundQuery) -> Result<Self> {
+        let arbitrary = query.dependences.iter().find(|(_, on)| *on != Dependence::Clock);
+        let Some((function, dependence)) = arbitrary.or(query.dependences.first()) else {
+            return Program::compile(query.plan.clone()).map(Self::Incremental);
+        };
+        let mut kind = "non-deterministic functions";
+        if *dependence == Dependence::Clock {
+            // Binding fails where the time would have to be a constant.
+            let bound =
+                bind(objects, table, Timestamp::default(), Purpose::RefreshProgram, &placeholder);
+            match bound.ok().map(|bound| Program::compile(bound.query.plan)) {
+                Some(Err(error)) if error.code() == Code::NOT_DETERMINISTIC => {}
+                Some(compiled) => return compiled.map(Self::Incremental),
+                None => {}
+            }
+            kind = "non-deterministic functions, and the clock may be read only in WHERE, HAVING and QUALIFY";
+        }
+        Ok(Self::FullOnly(format!(
+            "Query contains the function '{function}', but change tracking is not supported on queries with {kind}."
+        )))
+    }
+
+    pub fn into_program(self) -> Result<Program> {
+        match self {
+            Self::Incremental(program) => Ok(program),
+            Self::FullOnly(reason) => Err(Error::compilation(
+                Code::NOT_DETERMINISTIC,
+                format!("{reason} Use REFRESH_MODE = FULL."),
+            )),
+        }
+    }
+}
+
+/// The mode, and the reason if AUTO has to choose FULL.
+pub fn resolve_mode(
+    objects: &RunObjects,
+    table: &Object,
+    query: &BoundQuery,
+) -> Result<(RefreshMode, Option<String>)> {
+    let asked = table.as_dynamic_table()?.configured_mode;
+    if asked == RefreshMode::Full {
+        return Ok((asked, None));
+    }
+    match (asked, Eligibility::of(objects, table, query)?) {
+        (RefreshMode::Auto, Eligibility::FullOnly(reason)) => Ok((RefreshMode::Full, Some(reason))),
+        (RefreshMode::Auto, _) => Ok((RefreshMode::Adaptive, None)),
+        (_, eligibility) => eligibility.into_program().map(|_| (asked, None)),
+    }
+}

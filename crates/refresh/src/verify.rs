@@ -1,0 +1,122 @@
+//! Checks a dynamic table against its query at its data timestamp.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Int64Type;
+use datafusion::logical_expr::LogicalPlan;
+use freshet_base::{Code, Error, ObjectId, Result, Timestamp};
+use freshet_catalog::Object;
+use freshet_delta::{Resources, Table, Tables};
+use freshet_dialect::{Dependence, Purpose};
+use freshet_execute::plan;
+use freshet_storage::{TableScan, layout_of};
+use freshet_types::to_text;
+
+use crate::Refresher;
+use crate::compile::{RunObjects, bind};
+use crate::inputs::{Inputs, SourceView};
+use crate::workspace::Workspace;
+
+const MAX_EXAMPLES: usize = 5;
+
+#[derive(Debug)]
+pub struct Verification {
+    pub data_timestamp: Timestamp,
+    pub rows: u64,
+    /// The query gives these, and the table lacks them.
+    pub missing: Discrepancy,
+    pub extra: Discrepancy,
+}
+
+#[derive(Debug, Default)]
+pub struct Discrepancy {
+    pub rows: u64,
+    pub examples: Vec<Vec<Option<String>>>,
+}
+
+impl Verification {
+    pub fn matches(&self) -> bool {
+        self.missing.rows == 0 && self.extra.rows == 0
+    }
+}
+
+impl Refresher {
+    /// It changes nothing. Refreshes of the table wait for it.
+    pub fn verify(&self, table: ObjectId) -> Result<Verification> {
+        let _lock = self.store.lock(&[table])?;
+        let objects = RunObjects::new(self.store.catalog().objects());
+        let (table, progress) =
+            (objects.at_start.require(table)?, self.store.catalog().progress(table));
+        let refusal = |code, why: &str| {
+            Error::new(code, format!("{} cannot be verified: {why}.", table.name))
+        };
+        let contents = progress.as_ref().and_then(|progress| progress.contents.as_ref());
+        let contents =
+            contents.ok_or_else(|| refusal(Code::NOT_INITIALIZED, "it is not initialized"))?;
+        let compiled = self.compile(&objects, table)?;
+        let consumed = contents.frontier.iter().map(|(id, _)| *id);
+        if contents.signature != compiled.signature
+            || !consumed.eq(compiled.sources.iter().map(|it| it.object.id))
+        {
+            return Err(refusal(
+                Code::CONFLICT,
+                "what it reads has been redefined since its last refresh",
+            ));
+        }
+
+        let sources = compiled.sources.iter().zip(&contents.frontier);
+        let sources = sources
+            .map(|(source, (_, at))| SourceView::new(&self.store, &source.object, None, *at));
+        let (sources, at) = (sources.collect::<Result<_>>()?, contents.data_timestamp);
+        let inputs = Inputs { compiled, sources, data_timestamps: [at; 2] };
+        let resources = Resources::new(&self.executor, self.store.sizes().chunk_rows);
+        let workspace = Workspace::new(&self.store, &resources, &inputs, &[])?;
+        let provide = |source, _: &Object| workspace.current(Table::Source(source));
+        let query = bind(&objects, table, at, Purpose::Refresh, &provide)?.query;
+        if let Some((function, _)) =
+            query.dependences.iter().find(|(_, on)| *on == Dependence::Chance)
+        {
+            return Err(refusal(
+                Code::NOT_DETERMINISTIC,
+                &format!("{function} gives other values each time"),
+            ));
+        }
+
+        let verification = self.compare(table, at, query.plan)?;
+        match &inputs.compiled.program {
+            // Where rows tie, the query has several right answers. The program keeps to one.
+            Some(program) if !verification.matches() => {
+                self.compare(table, at, program.query(&workspace, &resources)?)
+            }
+            _ => Ok(verification),
+        }
+    }
+
+    fn compare(
+        &self,
+        table: &Object,
+        data_timestamp: Timestamp,
+        query: LogicalPlan,
+    ) -> Result<Verification> {
+        let (version, columns) = (self.store.latest(table.id)?, table.columns());
+        let stored =
+            plan::scan("stored", Arc::new(TableScan::new(version.clone(), layout_of(columns))))?;
+        let (mut missing, mut extra) = (Discrepancy::default(), Discrepancy::default());
+        for batch in self.executor.collect(plan::difference(query, stored)?)? {
+            let weights = batch.column(columns.len()).as_primitive::<Int64Type>();
+            for (row, &weight) in weights.values().iter().enumerate() {
+                let side = if weight > 0 { &mut missing } else { &mut extra };
+                side.rows += weight.unsigned_abs();
+                if side.examples.len() < MAX_EXAMPLES {
+                    let cells = batch.columns().iter().zip(columns).map(|(values, column)| {
+                        let text = to_text(&values.slice(row, 1), column.sql_type)?;
+                        Ok(text.iter().flatten().next().map(str::to_owned))
+                    });
+                    side.examples.push(cells.collect::<Result<_>>()?);
+                }
+            }
+        }
+        Ok(Verification { data_timestamp, rows: version.rows(), missing, extra })
+    }
+}
