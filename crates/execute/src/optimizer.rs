@@ -16,7 +16,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    Case, ColumnarValue, Expr, LogicalPlan, Volatility, create_udf, lit,
+    Case, ColumnarValue, Expr, Join, LogicalPlan, Volatility, create_udf, lit,
 };
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
@@ -49,7 +49,12 @@ pub(crate) fn optimize(plan: LogicalPlan) -> Result<LogicalPlan> {
     let guarded = apply(expanded?.data, rules)?.transform_up(|mut node| {
         match &mut node {
             LogicalPlan::Filter(filter) => guard(&mut filter.predicate),
-            LogicalPlan::Join(join) => join.filter.iter_mut().for_each(guard),
+            LogicalPlan::Join(join) => {
+                join.filter.iter_mut().for_each(guard);
+                if join.on.iter().any(|(a, b)| a.try_as_col().and(b.try_as_col()).is_none()) {
+                    node = with_named_keys(join).map_err(carry)?;
+                }
+            }
             LogicalPlan::RecursiveQuery(query) => {
                 query.recursive_term = bounded(&query.recursive_term).map_err(carry)?
             }
@@ -64,6 +69,30 @@ type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 fn apply(plan: LogicalPlan, rules: Vec<Rule>) -> Result<LogicalPlan> {
     Ok(Optimizer::with_rules(rules).optimize(plan, &OptimizerContext::new(), |_, _| {})?)
+}
+
+/// The same join on columns. DataFusion would name each computed key after its function alone.
+fn with_named_keys(join: &Join) -> Result<LogicalPlan> {
+    let side = |input: &LogicalPlan, keys: Vec<Expr>, side: &str| {
+        let names = Vec::from_iter((0..keys.len()).map(|place| format!("{side}_key{place}")));
+        let named = keys.into_iter().zip(&names).map(|(key, name)| key.alias(name));
+        let input = plan::project(input.clone(), plan::columns_of(input).into_iter().chain(named))?;
+        Ok::<_, Error>((Arc::new(input), names.into_iter().map(plan::column)))
+    };
+    let (left_keys, right_keys) = join.on.iter().cloned().unzip();
+    let (left, left_keys) = side(&join.left, left_keys, "left")?;
+    let (right, right_keys) = side(&join.right, right_keys, "right")?;
+    let joined = Join::try_new(
+        left,
+        right,
+        left_keys.zip(right_keys).collect(),
+        join.filter.clone(),
+        join.join_type,
+        join.join_constraint,
+        join.null_equality,
+        join.null_aware,
+    )?;
+    plan::project(LogicalPlan::Join(joined), join.schema.columns().into_iter().map(Expr::Column))
 }
 
 /// The step of a recursion, made to fail once it has given more batches than any sound one does.
