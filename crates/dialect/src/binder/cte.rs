@@ -15,12 +15,12 @@ use freshet_syntax::{name_of, object_name_of};
 use freshet_types::decimal::MAX_PRECISION;
 use freshet_types::{Column, SqlType, batch_of};
 
-use super::Binder;
 use super::decorrelate::outer_references;
 use super::from::rename_columns;
 use super::query::bare_body;
 use super::scope::{Item, Relation};
 use super::subquery::wrong_width;
+use super::{Binder, refuse};
 use crate::typed::{Typed, unify};
 use crate::{Dependence, Table};
 
@@ -44,12 +44,13 @@ impl Binder<'_> {
                     set_quantifier,
                     right,
                 }) if mentions(right, &name) > 0 && mentions(left, &name) == 0 => {
-                    if *set_quantifier != SetQuantifier::All || mentions(right, &name) > 1 {
-                        return Err(Error::unsupported(
-                            "recursion other than by UNION ALL and one reference",
-                        ));
-                    }
-                    self.recursion(&cte.alias, left, right)?
+                    let distinct =
+                        matches!(set_quantifier, SetQuantifier::None | SetQuantifier::Distinct);
+                    refuse([
+                        (!distinct && *set_quantifier != SetQuantifier::All, "recursion BY NAME"),
+                        (mentions(right, &name) > 1, "recursion with more than one reference"),
+                    ])?;
+                    self.recursion(&cte.alias, [left, right], distinct)?
                 }
                 _ => self.query(&cte.query)?,
             };
@@ -89,8 +90,8 @@ impl Binder<'_> {
     fn recursion(
         &mut self,
         alias: &ast::TableAlias,
-        anchor: &SetExpr,
-        step: &SetExpr,
+        [anchor, step]: [&SetExpr; 2],
+        distinct: bool,
     ) -> Result<Relation> {
         let mut anchor = self.body(anchor)?;
         rename_columns(&mut anchor.items, alias)?;
@@ -121,7 +122,7 @@ impl Binder<'_> {
             plan::project(plan, exprs.collect::<Result<Vec<_>>>()?)
         };
         let plan = LogicalPlanBuilder::new(cast(anchor)?)
-            .to_recursive_query(work_table, cast(step)?, false)?
+            .to_recursive_query(work_table, cast(step)?, distinct)?
             .build()?;
         for ((item, column), expr) in items.iter_mut().zip(&columns).zip(plan::columns_of(&plan)) {
             item.value = Typed::new(expr, column.sql_type);
