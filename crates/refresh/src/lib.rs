@@ -8,6 +8,7 @@
 
 mod compile;
 mod create;
+mod crews;
 mod decide;
 mod explain;
 mod inlined;

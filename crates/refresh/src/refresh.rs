@@ -59,7 +59,7 @@ impl Refresh<'_> {
             record.action = decision.action(mode);
             let outcome = match &decision {
                 Decision::NoData => Ok((self.unchanged(&inputs), RefreshStatistics::default())),
-                Decision::Incremental => self.advance(&inputs),
+                Decision::Incremental => self.refresher.crews.run(|| self.advance(&inputs)),
                 Decision::Build => self.build(&inputs, &decision),
                 Decision::Reinitialize { reason } | Decision::Overwrite { reason } => {
                     record.reinit_reason = Some(reason.clone());

@@ -10,6 +10,7 @@ use freshet_storage::Store;
 use parking_lot::Mutex;
 
 use crate::compile::{Compiled, RunObjects};
+use crate::crews::Crews;
 use crate::pipeline::graph_of;
 use crate::run::Run;
 
@@ -18,6 +19,7 @@ const MAX_CACHED_PROGRAMS: usize = 4096;
 pub struct Refresher {
     pub(crate) store: Arc<Store>,
     pub(crate) executor: Arc<Executor>,
+    pub(crate) crews: Crews,
     programs: quick_cache::sync::Cache<ObjectId, Arc<Compiled>>,
     graph: Mutex<(Arc<Objects>, Arc<Graph>)>,
 }
@@ -36,7 +38,7 @@ pub struct Refreshed {
 impl Refresher {
     pub fn new(store: Arc<Store>, executor: Arc<Executor>) -> Self {
         let programs = quick_cache::sync::Cache::new(MAX_CACHED_PROGRAMS);
-        Self { store, executor, programs, graph: Mutex::default() }
+        Self { store, executor, crews: Crews::default(), programs, graph: Mutex::default() }
     }
 
     /// Refreshes `tables` and all that they read, at one data timestamp. Reports on those of

@@ -7,7 +7,9 @@ use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{ColumnId, Error, ObjectId, Result, Timestamp};
 use freshet_catalog::IndexUse;
 use freshet_delta::{Program, Resources, SourceId, State, StateId, Table, Tables};
-use freshet_storage::{Edit, Layout, MergeKey, RowMeter, Selection, Store, TableScan, Version};
+use freshet_storage::{
+    Caching, Edit, Layout, MergeKey, RowMeter, Selection, Store, TableScan, Version,
+};
 use freshet_types::{KeyHash, Weighted};
 
 use crate::inputs::{Inputs, SourceView};
@@ -152,7 +154,10 @@ impl Tables for Workspace<'_> {
 
     fn current(&self, table: Table) -> Result<Arc<dyn TableProvider>> {
         let scan = TableScan::new(self.after(table)?, self.before(table).1.clone());
-        Ok(Arc::new(scan.metered(self.meter.clone())))
+        // The steps to come will fetch rows from the columns that a program reads.
+        let caching =
+            if self.inputs.compiled.program.is_some() { Caching::Keep } else { Caching::Discard };
+        Ok(Arc::new(scan.metered(self.meter.clone()).caching(caching)))
     }
 
     fn update(&self, StateId(place): StateId, change: &[Weighted]) -> Result<()> {

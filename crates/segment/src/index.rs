@@ -13,6 +13,7 @@
 //! bit set, an offset in `lists`. So a probe touches two cache lines, however skewed the keys are,
 //! and reads no column: among a billion keys, the chance of a false match is about 10⁻²⁰.
 
+use std::hint::black_box;
 use std::io::Write;
 
 use bytes::Bytes;
@@ -89,7 +90,7 @@ impl Index {
     /// Calls `found` with the place in `keys` and the position of each match.
     pub fn probe(&self, keys: &[KeyHash], mut found: impl FnMut(usize, u32)) -> Result<()> {
         let mut probe = || {
-            // In a pass of its own, so that the cache misses of different keys overlap.
+            // In passes without branches, so that the cache misses of different keys overlap.
             let buckets = keys.iter().map(|key| {
                 let bucket = bucket(key.0, self.bits);
                 Some(
@@ -97,8 +98,13 @@ impl Index {
                         ..word(&self.directory, bucket + 1)? as usize,
                 )
             });
-            let (entries, _) = self.entries.as_chunks();
-            for (place, range) in buckets.collect::<Option<Vec<_>>>()?.into_iter().enumerate() {
+            let (entries, _) = self.entries.as_chunks::<16>();
+            let buckets = buckets.collect::<Option<Vec<_>>>()?;
+            let ends = buckets.iter().flat_map(|range| [range.start, range.end.wrapping_sub(1)]);
+            black_box(
+                ends.filter_map(|end| entries.get(end)).fold(0, |seen, entry| seen ^ entry[0]),
+            );
+            for (place, range) in buckets.into_iter().enumerate() {
                 let mut candidates =
                     entries.get(range)?.iter().map(|&bytes| u128::from_le_bytes(bytes));
                 match candidates

@@ -26,7 +26,7 @@ mod transaction;
 mod version;
 mod writer;
 
-pub use freshet_segment::{CacheBudget, Layout, backfill_of};
+pub use freshet_segment::{CacheBudget, Caching, Layout, backfill_of};
 pub use locks::TableLock;
 pub use merge::MergeKey;
 pub use scan::{RowMeter, TableScan};

@@ -62,11 +62,17 @@ pub struct TableScan {
     version: Arc<Version>,
     layout: Layout,
     meter: RowMeter,
+    caching: Caching,
 }
 
 impl TableScan {
     pub fn new(version: Arc<Version>, layout: Layout) -> Self {
-        Self { version, layout, meter: RowMeter::default() }
+        Self { version, layout, meter: RowMeter::default(), caching: Caching::Discard }
+    }
+
+    /// For the columns that it returns. Those that it filters by are always kept.
+    pub fn caching(self, caching: Caching) -> Self {
+        Self { caching, ..self }
     }
 
     pub fn metered(self, meter: RowMeter) -> Self {
@@ -115,6 +121,7 @@ impl TableScan {
             partitions: share_out(morsels, partitions.min(rows / BATCH_ROWS + 1)),
             rows,
             meter: self.meter.clone(),
+            caching: self.caching,
         })
     }
 }
@@ -214,6 +221,7 @@ struct Scanner {
     partitions: Vec<Vec<Morsel>>,
     rows: usize,
     meter: RowMeter,
+    caching: Caching,
 }
 
 impl Scanner {
@@ -239,7 +247,7 @@ impl Scanner {
                 _ => {}
             }
         }
-        let batch = morsel.read(&self.output, Caching::Discard)?;
+        let batch = morsel.read(&self.output, self.caching)?;
         let pick = |(start, length)| {
             let (slice, wanted) = (batch.slice(start, length), wanted.slice(start, length));
             if length < rows && wanted.count_set_bits() == length {
