@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::ErrorKind::{self, Busy, Data, Internal, Memory, Statement, Storage};
+use crate::ErrorKind::{self, Busy, Data, Internal, Interrupted, Memory, Statement, Storage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Code {
@@ -41,6 +41,8 @@ impl Code {
     pub const REFRESH_IN_TRANSACTION: Self = Self::new(2743, "25001", Statement);
     pub const UPSTREAM_FAILED: Self = Self::new(2753, "55000", Statement);
     pub const INVALID_TARGET_LAG: Self = Self::new(2755, "22023", Statement);
+    pub const NO_LONGER_INCREMENTAL: Self = Self::new(2766, "0A000", Statement);
+    pub const FROZEN_OUTSIDE_KEY: Self = Self::new(2857, "55000", Statement);
     pub const NO_SUCH_RESULT: Self = Self::new(709, "02000", Statement);
     pub const NO_CURRENT_SCHEMA: Self = Self::new(90105, "22000", Statement);
     pub const NOT_DETERMINISTIC: Self = Self::new(91912, "0A000", Statement);
@@ -63,6 +65,9 @@ impl Code {
     pub const OLD_ROW_FAILS: Self = Self::new(100_044, "22000", Data);
     pub const NO_SUCH_FILE: Self = Self::new(100_112, "22000", Data);
 
+    pub const CANCELLED: Self = Self::new(604, "57014", Interrupted);
+    pub const TIMED_OUT: Self = Self::new(630, "57014", Interrupted);
+    pub const REFRESH_INTERRUPTED: Self = Self::new(2724, "57014", Interrupted);
     pub const LOCK_TIMEOUT: Self = Self::new(627, "57014", Busy);
     pub const CONFLICT: Self = Self::new(625, "40001", Busy);
     pub const STORE_IN_USE: Self = Self::new(625, "55006", Busy);
@@ -74,6 +79,10 @@ impl Code {
 
     const fn new(number: u32, sqlstate: &'static str, kind: ErrorKind) -> Self {
         Self { number, sqlstate, kind }
+    }
+
+    pub fn number(self) -> u32 {
+        self.number
     }
 
     pub fn sqlstate(self) -> &'static str {

@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Data,
     /// Try again.
     Busy,
+    /// Nothing, if you cancelled it. Otherwise allow more time.
+    Interrupted,
     /// Allow more memory, or ask for less.
     Memory,
     /// Look at the disk.

@@ -3,21 +3,22 @@
 //! Internal to Freshet: no stable API.
 
 mod code;
-
 mod error;
 mod id;
+mod interrupt;
 mod name;
 mod options;
 mod sizes;
 mod time;
 
 pub use code::Code;
-
 pub use error::{Error, ErrorKind, Result};
 pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
+pub use interrupt::Interrupt;
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{
-    Initialize, Progression, RefreshMode, TableOptions, TargetLag, WarehouseSettings, WarehouseSize,
+    Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag, WarehouseSettings,
+    WarehouseSize,
 };
 pub use sizes::Sizes;
 pub use time::{Clock, Timestamp};

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Code, Error, Result};
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Name(Arc<str>);
 
@@ -103,12 +105,41 @@ pub enum ObjectKind {
     View,
     Sequence,
     Function,
+    Tag,
+    Task,
+    Pipe,
 }
 
 impl ObjectKind {
     /// Whether a query can read it. Such objects share their names.
     pub fn is_relation(self) -> bool {
         matches!(self, Self::Table | Self::DynamicTable | Self::View)
+    }
+
+    /// From its keyword in any case, with a space or an underscore.
+    pub fn parse(text: &str) -> Result<Self> {
+        use ObjectKind::*;
+        let all = [
+            Warehouse,
+            Database,
+            Schema,
+            Stage,
+            FileFormat,
+            Table,
+            DynamicTable,
+            View,
+            Sequence,
+            Function,
+            Tag,
+            Task,
+            Pipe,
+        ];
+        let found = all
+            .into_iter()
+            .find(|kind| kind.keyword().eq_ignore_ascii_case(&text.replace('_', " ")));
+        found.ok_or_else(|| {
+            Error::compilation(Code::INVALID_VALUE, format!("Invalid object type '{text}'."))
+        })
     }
 
     /// As a statement spells it.
@@ -131,6 +162,9 @@ impl fmt::Display for ObjectKind {
             Self::View => "View",
             Self::Sequence => "Sequence",
             Self::Function => "Function",
+            Self::Tag => "Tag",
+            Self::Task => "Task",
+            Self::Pipe => "Pipe",
         })
     }
 }

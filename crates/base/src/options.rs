@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error};
+use crate::{Code, Error, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetLag {
@@ -110,13 +110,40 @@ impl fmt::Display for Initialize {
     }
 }
 
-/// Options that are stored and shown, and have no other effect. `None` is not set.
+/// `None` is not set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableOptions {
     pub change_tracking: Option<bool>,
     pub retention_days: Option<u8>,
+    pub extension_days: Option<u8>,
     /// The expressions as SQL text.
     pub cluster_by: Option<String>,
+    pub reclustering: Option<bool>,
+    pub log_level: Option<String>,
+    pub row_timestamp: Option<bool>,
+}
+
+impl TableOptions {
+    /// These, and `older` where these are not set.
+    pub fn or(self, older: Self) -> Self {
+        Self {
+            change_tracking: self.change_tracking.or(older.change_tracking),
+            retention_days: self.retention_days.or(older.retention_days),
+            extension_days: self.extension_days.or(older.extension_days),
+            cluster_by: self.cluster_by.or(older.cluster_by),
+            reclustering: self.reclustering.or(older.reclustering),
+            log_level: self.log_level.or(older.log_level),
+            row_timestamp: self.row_timestamp.or(older.row_timestamp),
+        }
+    }
+}
+
+/// EXECUTE AS USER.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunAs {
+    pub user: Name,
+    /// As written: ALL, NONE or a list.
+    pub secondary_roles: Option<String>,
 }
 
 /// The values of a sequence or of an AUTOINCREMENT column.
@@ -141,6 +168,8 @@ pub struct WarehouseSettings {
     pub auto_suspend_seconds: Option<u32>,
     pub auto_resume: bool,
     pub initially_suspended: bool,
+    /// For each statement or refresh. `None` is no limit.
+    pub timeout: Option<Duration>,
 }
 
 impl Default for WarehouseSettings {
@@ -150,6 +179,7 @@ impl Default for WarehouseSettings {
             auto_suspend_seconds: Some(600),
             auto_resume: true,
             initially_suspended: false,
+            timeout: None,
         }
     }
 }

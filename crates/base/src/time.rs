@@ -23,6 +23,14 @@ impl Timestamp {
         self.0.div_euclid(1000)
     }
 
+    /// As in `2026-01-31T08:00:00.000Z`.
+    pub fn iso(self) -> String {
+        chrono::DateTime::from_timestamp_micros(self.0)
+            .unwrap_or_default()
+            .format("%FT%T%.3fZ")
+            .to_string()
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
@@ -81,13 +89,10 @@ impl Clock {
         }
     }
 
-    /// Returns once it is `time`: a virtual clock jumps there.
-    pub fn wait_until(&self, time: Timestamp) {
-        match self {
-            Self::System => std::thread::sleep(time.since(self.now())),
-            Self::Virtual(now) => {
-                now.fetch_max(time.0, Ordering::SeqCst);
-            }
+    /// Moves a virtual clock forward to `time`.
+    pub fn jump_to(&self, time: Timestamp) {
+        if let Self::Virtual(now) = self {
+            now.fetch_max(time.0, Ordering::SeqCst);
         }
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -9,7 +9,10 @@ use rusqlite::Connection;
 
 use crate::format::{self, failed, from_json};
 use crate::sequences::Sequences;
-use crate::{Commit, Objects, Progress, TableWrite, progress, versions};
+use crate::{Commit, Entry, Event, Objects, Progress, TableWrite, history, progress, versions};
+
+/// So many noted events are saved without waiting for a commit.
+const MAX_NOTED_EVENTS: usize = 2048;
 
 #[derive(Debug)]
 pub struct Catalog {
@@ -28,6 +31,9 @@ struct State {
     objects: Arc<Objects>,
     progress: HashMap<ObjectId, Arc<Progress>>,
     sequences: Sequences,
+    /// These go with the next commit.
+    noted_progress: HashSet<ObjectId>,
+    noted_events: Vec<Entry>,
 }
 
 impl State {
@@ -48,6 +54,8 @@ impl Catalog {
             objects: Arc::new(load_objects(&sqlite)?),
             progress: progress::load(&sqlite).map_err(failed)?,
             sequences: Sequences::load(&sqlite).map_err(failed)?,
+            noted_progress: HashSet::new(),
+            noted_events: Vec::new(),
             sqlite,
         };
         let (next_id, next_row_id) = (next_id.into(), next_row_id.into());
@@ -100,6 +108,30 @@ impl Catalog {
         if saved { Ok(()) } else { self.commit(&Commit::default(), &[]).map(drop) }
     }
 
+    /// Adds to a history. It is durable with the next commit, and may be lost in a crash before.
+    pub fn note(&self, event: &impl Event) -> Result<()> {
+        let (entry, mut state) = (event.encode()?, self.state.lock());
+        state.noted_events.push(entry);
+        let full = state.noted_events.len() >= MAX_NOTED_EVENTS;
+        drop(state);
+        if full { self.save() } else { Ok(()) }
+    }
+
+    /// As [`Self::note`], for progress that changed no row.
+    pub fn note_progress(&self, id: ObjectId, change: impl FnOnce(&mut Progress)) {
+        let mut state = self.state.lock();
+        change(Arc::make_mut(state.progress.entry(id).or_default()));
+        state.noted_progress.insert(id);
+    }
+
+    /// Makes durable what has been noted.
+    pub fn save(&self) -> Result<()> {
+        let state = self.state.lock();
+        let saved = state.noted_events.is_empty() && state.noted_progress.is_empty();
+        drop(state);
+        if saved { Ok(()) } else { self.commit(&Commit::default(), &[]).map(drop) }
+    }
+
     /// Makes all of it durable, or none. Returns the commit's timestamp and what it dropped.
     pub fn commit(
         &self,
@@ -111,6 +143,10 @@ impl Catalog {
         let at = state.next_timestamp(&self.clock);
         let mut write = || {
             let sqlite = state.sqlite.transaction()?;
+            for id in &state.noted_progress {
+                progress::write(&sqlite, *id, &state.progress[id])?;
+            }
+            history::write(&sqlite, state.noted_events.iter().chain(&commit.events), at)?;
             commit.write(&sqlite, &revision.dropped, at)?;
             writes.iter().try_for_each(|write| versions::write(&sqlite, write, at))?;
             state.sequences.write(&sqlite)?;
@@ -122,7 +158,13 @@ impl Catalog {
                 .execute((at.0, id, row_id))?;
             sqlite.commit()
         };
-        write().map_err(failed)?;
+        let written = write().map_err(failed);
+        // Or they would pile up for as long as the disk is full.
+        if written.is_ok() || state.noted_events.len() >= MAX_NOTED_EVENTS {
+            state.noted_events.clear();
+        }
+        written?;
+        state.noted_progress.clear();
         state.sequences.unsaved.clear();
         state.objects = revision.objects;
         state.progress.extend(commit.progress.iter().cloned());
@@ -134,6 +176,13 @@ impl Catalog {
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         query(&self.state.lock().sqlite).map_err(failed)
+    }
+}
+
+impl Drop for Catalog {
+    fn drop(&mut self) {
+        // As after a crash, the store is whole without what was only noted.
+        let _ = self.save();
     }
 }
 

@@ -6,9 +6,7 @@ use freshet_base::{Code, Error, ObjectId, Result, Timestamp};
 use rusqlite::Connection;
 
 use crate::format::to_json;
-use crate::{
-    IndexUse, LoadChange, Object, Objects, Progress, RefreshRecord, history, loads, progress,
-};
+use crate::{Entry, IndexUse, LoadChange, Object, Objects, Progress, loads, progress};
 
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
@@ -22,7 +20,7 @@ pub struct Commit {
     pub progress: Vec<(ObjectId, Arc<Progress>)>,
     /// All the indexes that each of these dynamic tables needs from now on.
     pub index_uses: Vec<(ObjectId, Vec<IndexUse>)>,
-    pub refreshes: Vec<RefreshRecord>,
+    pub events: Vec<Entry>,
     pub loads: Vec<(ObjectId, LoadChange)>,
 }
 
@@ -36,7 +34,7 @@ pub enum ObjectChange {
 }
 
 /// The outcome of a commit's object changes.
-pub(crate) struct Revision {
+pub(crate) struct Revised {
     pub objects: Arc<Objects>,
     pub dropped: Vec<ObjectId>,
 }
@@ -46,12 +44,17 @@ impl Commit {
         self.objects.is_empty()
             && self.progress.is_empty()
             && self.index_uses.is_empty()
-            && self.refreshes.is_empty()
+            && self.events.is_empty()
             && self.loads.is_empty()
     }
 
+    /// The objects as this commit would leave them.
+    pub fn preview(&self, current: &Arc<Objects>) -> Result<Arc<Objects>> {
+        Ok(self.revise(current)?.objects)
+    }
+
     /// Checks the commit against the objects as they are now, which other commits may have changed.
-    pub(crate) fn revise(&self, current: &Arc<Objects>) -> Result<Revision> {
+    pub(crate) fn revise(&self, current: &Arc<Objects>) -> Result<Revised> {
         self.requires.iter().try_for_each(|&id| current.require(id).map(drop))?;
         for then in &self.checked_against {
             if let Some(column) = current.require(then.id)?.stricter_than(then) {
@@ -62,7 +65,7 @@ impl Commit {
                 return Err(Error::new(Code::CONFLICT, message));
             }
         }
-        let mut revision = Revision { objects: current.clone(), dropped: Vec::new() };
+        let mut revision = Revised { objects: current.clone(), dropped: Vec::new() };
         // All at once, so that two objects can exchange their names.
         for change in &self.objects {
             if let ObjectChange::Alter(object) = change {
@@ -122,7 +125,6 @@ impl Commit {
         for (reader, uses) in &self.index_uses {
             progress::replace_index_uses(sqlite, *reader, uses)?;
         }
-        self.refreshes.iter().try_for_each(|record| history::write(sqlite, record))?;
         self.loads.iter().try_for_each(|(table, change)| loads::write(sqlite, *table, change))
     }
 }

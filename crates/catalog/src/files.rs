@@ -1,9 +1,11 @@
-//! Stages and file formats. They are stored as JSON, so their names are part of the format.
+//! Stages, file formats and pipes. They are stored as JSON, so their names are part of the format.
 
 use std::collections::BTreeMap;
 
 use freshet_base::{ObjectKind, QualifiedName};
 use serde::{Deserialize, Serialize};
+
+use crate::Namespace;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileDefinition {
@@ -28,4 +30,14 @@ pub struct Stage {
     /// It is resolved at each use.
     pub format_name: Option<QualifiedName>,
     pub format_options: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pipe {
+    /// Its COPY INTO, as written.
+    pub statement: String,
+    /// Where the unqualified names in that are.
+    pub namespace: Namespace,
+    pub auto_ingest: bool,
+    pub paused: bool,
 }

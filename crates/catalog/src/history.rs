@@ -1,121 +1,197 @@
-//! The record of every refresh. Records outlive their tables.
+//! Histories: records by time, which expire by age and by number.
 
-use std::fmt;
 use std::time::Duration;
 
-use freshet_base::{Name, ObjectId, QualifiedName, QueryId, Result, Timestamp};
+use freshet_base::{Result, Timestamp};
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::Catalog;
-use crate::format::{from_json, to_json};
+use crate::format::{failed, from_json, to_json};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RefreshRecord {
-    pub table: ObjectId,
-    pub name: QualifiedName,
-    pub query_id: QueryId,
-    pub trigger: Trigger,
-    pub data_timestamp: Timestamp,
-    pub previous_data_timestamp: Option<Timestamp>,
-    /// `None` for a DOWNSTREAM table without readers.
-    pub target_lag: Option<Duration>,
-    pub started_at: Timestamp,
-    pub ended_at: Timestamp,
-    pub warehouse: Name,
-    /// What was done or, after a failure, attempted.
-    pub action: Action,
-    pub reinit_reason: Option<String>,
-    pub outcome: Outcome,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct History {
+    table: &'static str,
+    pub kept_for: Duration,
+    most_records: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Trigger {
-    Creation,
-    Manual,
-    Scheduled,
+impl History {
+    pub const REFRESHES: Self = Self::new("refreshes", 7, 1_000_000);
+    pub const QUERIES: Self = Self::new("queries", 7, 100_000);
+    pub const TASK_RUNS: Self = Self::new("task_runs", 7, 100_000);
+    pub const FILE_LOADS: Self = Self::new("file_loads", 14, 1_000_000);
+
+    const fn new(table: &'static str, days: u64, most_records: i64) -> Self {
+        Self { table, kept_for: Duration::from_secs(days * 86_400), most_records }
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    NoData,
-    Incremental,
-    Full,
-    Reinitialize,
+/// A record of one history. It is stored as JSON, so its field names are part of the format.
+pub trait Event: Serialize + DeserializeOwned {
+    const HISTORY: History;
+
+    fn at(&self) -> Timestamp;
+    fn subject(&self) -> String;
+    fn failed(&self) -> bool;
+
+    fn encode(&self) -> Result<Entry> {
+        let (at, subject, record) = (self.at(), self.subject(), to_json(&self).map_err(failed)?);
+        Ok(Entry { history: Self::HISTORY, at, subject, failed: self.failed(), record })
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Outcome {
-    Succeeded(RefreshStatistics),
-    Failed { code: String, message: String },
-    UpstreamFailed { message: String },
+/// An event on its way into its history.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    history: History,
+    at: Timestamp,
+    subject: String,
+    failed: bool,
+    record: String,
 }
 
-/// An updated row counts as deleted and as inserted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RefreshStatistics {
-    pub inserted_rows: u64,
-    pub deleted_rows: u64,
-    /// From the sources and from helper tables.
-    pub read_rows: u64,
-    pub added_segments: u64,
-    pub removed_segments: u64,
-    pub compilation: Duration,
-}
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HistoryFilter {
-    /// The first and last data timestamps wanted.
+    /// The first and last times wanted.
     pub from: Timestamp,
     pub to: Timestamp,
-    pub name: Option<QualifiedName>,
-    /// Of the qualified name, in any case.
-    pub name_prefix: String,
+    pub subject: Option<String>,
+    /// In any case.
+    pub subject_prefix: String,
     pub failed_only: bool,
-    pub limit: u32,
+    pub limit: usize,
 }
+
+impl Default for HistoryFilter {
+    fn default() -> Self {
+        Self {
+            from: Timestamp::NEVER,
+            to: Timestamp::MAX,
+            subject: None,
+            subject_prefix: String::new(),
+            failed_only: false,
+            limit: usize::MAX,
+        }
+    }
+}
+
+impl HistoryFilter {
+    /// For an event that is not stored yet.
+    pub fn accepts(&self, event: &impl Event) -> bool {
+        let subject = event.subject();
+        let start = subject.get(..self.subject_prefix.len());
+        (self.from..=self.to).contains(&event.at())
+            && self.subject.as_ref().is_none_or(|wanted| *wanted == subject)
+            && start.is_some_and(|start| start.eq_ignore_ascii_case(&self.subject_prefix))
+            && (event.failed() || !self.failed_only)
+    }
+}
+
+/// Records are read this many at a time, and commits get their turn in between.
+const PAGE_RECORDS: usize = 2000;
 
 impl Catalog {
-    /// The latest records that pass `filter`, newest first.
-    pub fn refresh_history(&self, filter: &HistoryFilter) -> Result<Vec<RefreshRecord>> {
-        let HistoryFilter { from, to, name, name_prefix, failed_only, limit } = filter;
-        let name = name.as_ref().map(ToString::to_string);
-        self.read(|sqlite| {
-            let mut select = sqlite.prepare_cached(
-                "SELECT record FROM refreshes
-                 WHERE data_timestamp BETWEEN ?1 AND ?2 AND (?3 IS NULL OR qualified_name = ?3)
-                   AND substr(qualified_name, 1, length(?4)) = ?4 COLLATE NOCASE AND failed >= ?5
-                 ORDER BY data_timestamp DESC, rowid DESC LIMIT ?6",
-            )?;
-            let parameters = (from.0, to.0, name, name_prefix, failed_only, limit);
-            select.query_map(parameters, |row| from_json(row, 0))?.collect()
-        })
+    /// The latest events that pass `filter` and `keep`, newest first.
+    pub fn history<E: Event>(
+        &self,
+        filter: &HistoryFilter,
+        mut keep: impl FnMut(&E) -> bool,
+    ) -> Result<Vec<E>> {
+        self.save()?;
+        let HistoryFilter { subject, subject_prefix: prefix, failed_only, limit, .. } = filter;
+        let from = filter.from.max(self.clock().now() - E::HISTORY.kept_for);
+        let sql = format!(
+            "SELECT record, at, rowid FROM {}
+             WHERE at BETWEEN ?1 AND ?2 AND (at < ?2 OR rowid < ?3) AND (?4 IS NULL OR subject = ?4)
+               AND substr(subject, 1, length(?5)) = ?5 COLLATE NOCASE AND failed >= ?6
+             ORDER BY at DESC, rowid DESC LIMIT {PAGE_RECORDS}",
+            E::HISTORY.table
+        );
+        let (mut events, mut position) = (Vec::new(), Some((filter.to.0, i64::MAX)));
+        while let Some((at, rowid)) = position.take() {
+            self.read(|sqlite| {
+                let mut select = sqlite.prepare_cached(&sql)?;
+                let mut rows = select.query((from.0, at, rowid, subject, prefix, failed_only))?;
+                for _ in 0..PAGE_RECORDS {
+                    let Some(row) = rows.next()?.filter(|_| events.len() < *limit) else {
+                        position = None;
+                        break;
+                    };
+                    position = Some((row.get(1)?, row.get(2)?));
+                    events.extend(Some(from_json(row, 0)?).filter(&mut keep));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(events)
     }
 }
 
-pub fn write(sqlite: &Connection, record: &RefreshRecord) -> rusqlite::Result<()> {
-    let failed = matches!(record.outcome, Outcome::Failed { .. });
-    let row = (record.data_timestamp.0, record.name.to_string(), failed, to_json(record)?);
-    sqlite.prepare_cached("INSERT INTO refreshes VALUES (?, ?, ?, ?)")?.execute(row).map(drop)
-}
-
-impl fmt::Display for Trigger {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Creation => "CREATION",
-            Self::Manual => "MANUAL",
-            Self::Scheduled => "SCHEDULED",
-        })
+/// Adds `entries`, and removes from their histories what has expired by `now`.
+pub fn write<'a>(
+    sqlite: &Connection,
+    entries: impl Iterator<Item = &'a Entry>,
+    now: Timestamp,
+) -> rusqlite::Result<()> {
+    let mut written = Vec::new();
+    for Entry { history, at, subject, failed, record } in entries {
+        let insert = format!("INSERT INTO {} VALUES (?, ?, ?, ?)", history.table);
+        sqlite.prepare_cached(&insert)?.execute((at.0, subject, failed, record))?;
+        written.retain(|(other, _)| other != history);
+        written.push((*history, sqlite.last_insert_rowid()));
     }
+    for (History { table, kept_for, most_records }, last) in written {
+        for (column, oldest) in [("at", (now - kept_for).0), ("rowid", last - most_records + 1)] {
+            let expire = format!("DELETE FROM {table} WHERE {column} < ?");
+            sqlite.prepare_cached(&expire)?.execute([oldest])?;
+        }
+    }
+    Ok(())
 }
 
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NoData => "NO_DATA",
-            Self::Incremental => "INCREMENTAL",
-            Self::Full => "FULL",
-            Self::Reinitialize => "REINITIALIZE",
-        })
+#[cfg(test)]
+mod tests {
+    use freshet_base::Clock;
+    use serde::Deserialize;
+
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Tick(i64);
+
+    impl Event for Tick {
+        const HISTORY: History = History::new("queries", 1, 5000);
+
+        fn at(&self) -> Timestamp {
+            Timestamp(self.0 / 3)
+        }
+
+        fn subject(&self) -> String {
+            String::new()
+        }
+
+        fn failed(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_history_is_bounded_by_number_and_by_age() {
+        let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::starting_at(Timestamp(0)));
+        let catalog = Catalog::open(&folder.path().join("c"), clock.clone()).unwrap();
+        let ticks = || catalog.history::<Tick>(&HistoryFilter::default(), |_| true).unwrap();
+        (0..6000).for_each(|tick| catalog.note(&Tick(tick)).unwrap());
+        assert!(ticks().iter().map(|tick| tick.0).eq((1000..6000).rev()));
+
+        clock.jump_to(Timestamp(0) + Tick::HISTORY.kept_for * 2);
+        assert!(ticks().is_empty());
+        catalog.note(&Tick(clock.now().0 * 3)).unwrap();
+        catalog.save().unwrap();
+        let count = |sqlite: &Connection| {
+            sqlite.query_row("SELECT count(*) FROM queries", [], |row| row.get(0))
+        };
+        assert_eq!(catalog.read::<i64>(count), Ok(1));
     }
 }

@@ -8,26 +8,35 @@
 
 mod catalog;
 mod commit;
+mod dynamic_table;
 mod files;
 mod format;
 mod history;
 mod loads;
 mod object;
 mod objects;
+mod past_objects;
 mod progress;
+mod queries;
+mod refreshes;
 mod resolver;
 mod sequences;
 mod table;
+mod task;
 mod versions;
 
 pub use catalog::Catalog;
 pub use commit::{Commit, ObjectChange};
+pub use dynamic_table::*;
 pub use files::*;
-pub use history::{Action, HistoryFilter, Outcome, RefreshRecord, RefreshStatistics, Trigger};
+pub use history::{Entry, Event, History, HistoryFilter};
 pub use loads::*;
 pub use object::*;
 pub use objects::Objects;
 pub use progress::{Contents, IndexUse, Progress};
+pub use queries::QueryRecord;
+pub use refreshes::*;
 pub use resolver::{Namespace, Principal, Resolver};
 pub use table::*;
+pub use task::*;
 pub use versions::{Cause, Deletion, SegmentInfo, TableLog, TableWrite};

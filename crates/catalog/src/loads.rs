@@ -1,11 +1,12 @@
-//! Which files each table has loaded, so that COPY loads none twice.
+//! Which files each table and each pipe has loaded, so that none is loaded twice.
 
-use freshet_base::{ObjectId, Result};
+use freshet_base::{Name, ObjectId, QualifiedName, Result, Timestamp};
 use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
 
-use crate::Catalog;
+use crate::{Catalog, Event, History};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LoadedFile {
     pub url: String,
     /// Differs when the file's contents do.
@@ -17,6 +18,42 @@ pub enum LoadChange {
     Loaded(LoadedFile),
     /// TRUNCATE lets every file be loaded again.
     Forgotten,
+}
+
+/// A row of COPY_HISTORY.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileLoad {
+    pub table: ObjectId,
+    pub table_name: QualifiedName,
+    /// With the time at which it noticed the file.
+    pub pipe: Option<(QualifiedName, Timestamp)>,
+    pub location: String,
+    pub file: String,
+    pub bytes: u64,
+    pub at: Timestamp,
+    pub rows_parsed: u64,
+    pub rows_loaded: u64,
+    pub errors: u64,
+    pub error_limit: u64,
+    pub first_error: Option<String>,
+    pub first_error_line: Option<u64>,
+    pub first_error_column: Option<Name>,
+}
+
+impl Event for FileLoad {
+    const HISTORY: History = History::FILE_LOADS;
+
+    fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    fn subject(&self) -> String {
+        self.table.0.to_string()
+    }
+
+    fn failed(&self) -> bool {
+        self.errors > 0 && self.rows_loaded == 0
+    }
 }
 
 impl Catalog {

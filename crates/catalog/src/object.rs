@@ -1,13 +1,18 @@
 //! Named objects. They are stored as JSON, so field and variant names are part of the format.
 
+use std::collections::BTreeMap;
+
 use freshet_base::{
-    Code, Error, Initialize, Name, ObjectId, ObjectKind, Progression, QualifiedName, RefreshMode,
-    Result, TableOptions, TargetLag, Timestamp, WarehouseSettings,
+    Code, Error, Name, ObjectId, ObjectKind, Progression, Result, TableOptions, Timestamp,
+    WarehouseSettings,
 };
-use freshet_types::{Column, SqlType, TimeZone};
+use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::{FileDefinition, Namespace, Table, TableColumn};
+use crate::{DynamicTable, FileDefinition, Key, Pipe, Table, TableColumn, Task};
+
+/// The value of each tag that is set, by the id of the tag. Some tags may have been dropped.
+pub type Tags = BTreeMap<ObjectId, String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
@@ -19,6 +24,7 @@ pub struct Object {
     pub owner: Name,
     pub created_at: Timestamp,
     pub comment: Option<String>,
+    pub tags: Tags,
     pub lifetime: Lifetime,
     pub options: TableOptions,
     pub definition: Definition,
@@ -32,11 +38,15 @@ pub enum Definition {
     Schema,
     Files(FileDefinition),
     Table(Table),
-    DynamicTable(DynamicTable),
+    DynamicTable(Box<DynamicTable>),
     View(View),
     Sequence(Progression),
     /// Never empty.
     Function(Vec<Overload>),
+    /// The values that it allows. Without any, it allows all.
+    Tag(Vec<String>),
+    Task(Box<Task>),
+    Pipe(Pipe),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,41 +84,6 @@ pub enum Returns {
     Table(Vec<Column>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DynamicTable {
-    pub columns: Vec<TableColumn>,
-    /// The column list of its CREATE. Empty if that had none.
-    pub declared_columns: Vec<DeclaredColumn>,
-    /// SQL text, because plans do not outlive a release.
-    pub query: String,
-    /// Where the query's unqualified names are, if not in the table's own schema.
-    pub namespace: Option<Namespace>,
-    /// The tables that the query read at CREATE. Each refresh resolves them anew.
-    pub inputs: Vec<QualifiedName>,
-    /// It reads through views or functions, which may since have come to read other tables.
-    pub indirect: bool,
-    /// The session's at CREATE.
-    pub time_zone: TimeZone,
-    /// Set while it is suspended in its own right.
-    pub suspended_at: Option<Timestamp>,
-    pub target_lag: TargetLag,
-    pub warehouse: Name,
-    pub configured_mode: RefreshMode,
-    /// Never `Auto`.
-    pub mode: RefreshMode,
-    /// Why AUTO chose FULL.
-    pub mode_reason: Option<String>,
-    pub initialize: Initialize,
-    /// Set by the commit of the first refresh, so that a snapshot has both or neither.
-    pub initialized: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DeclaredColumn {
-    pub name: Name,
-    pub sql_type: Option<SqlType>,
-}
-
 impl Object {
     pub fn kind(&self) -> ObjectKind {
         match &self.definition {
@@ -122,6 +97,9 @@ impl Object {
             Definition::View(_) => ObjectKind::View,
             Definition::Sequence(_) => ObjectKind::Sequence,
             Definition::Function(_) => ObjectKind::Function,
+            Definition::Tag(_) => ObjectKind::Tag,
+            Definition::Task(_) => ObjectKind::Task,
+            Definition::Pipe(_) => ObjectKind::Pipe,
         }
     }
 
@@ -151,14 +129,62 @@ impl Object {
         })
     }
 
-    pub fn column_mut(&mut self, name: &Name) -> Result<&mut TableColumn> {
-        let columns = match &mut self.definition {
-            Definition::Table(Table { columns, .. })
-            | Definition::DynamicTable(DynamicTable { columns, .. })
-            | Definition::View(View { columns, .. }) => columns.as_mut_slice(),
+    pub fn columns_mut(&mut self) -> &mut [TableColumn] {
+        match &mut self.definition {
+            Definition::Table(table) => &mut table.columns,
+            Definition::DynamicTable(table) => &mut table.columns,
+            Definition::View(view) => &mut view.columns,
             _ => &mut [],
-        };
-        Ok(&mut columns[TableColumn::place_of(columns, name)?])
+        }
+    }
+
+    pub fn column_mut(&mut self, name: &Name) -> Result<&mut TableColumn> {
+        let place = TableColumn::place_of(self.columns(), name)?;
+        Ok(&mut self.columns_mut()[place])
+    }
+
+    /// The declared ones. They are never enforced, so no plan may rely on them.
+    pub fn keys(&self) -> &[Key] {
+        match &self.definition {
+            Definition::Table(table) => &table.keys,
+            Definition::DynamicTable(table) => &table.keys,
+            _ => &[],
+        }
+    }
+
+    pub fn keys_mut(&mut self) -> Result<&mut Vec<Key>> {
+        let error = self.is_not(ObjectKind::Table);
+        match &mut self.definition {
+            Definition::Table(table) => Ok(&mut table.keys),
+            Definition::DynamicTable(table) => Ok(&mut table.keys),
+            _ => Err(error),
+        }
+    }
+
+    pub fn as_task(&self) -> Result<&Task> {
+        match &self.definition {
+            Definition::Task(task) => Ok(task),
+            _ => Err(self.is_not(ObjectKind::Task)),
+        }
+    }
+
+    pub fn as_task_mut(&mut self) -> Result<&mut Task> {
+        let error = self.is_not(ObjectKind::Task);
+        if let Definition::Task(task) = &mut self.definition { Ok(task) } else { Err(error) }
+    }
+
+    pub fn as_pipe(&self) -> Result<&Pipe> {
+        match &self.definition {
+            Definition::Pipe(pipe) => Ok(pipe),
+            _ => Err(self.is_not(ObjectKind::Pipe)),
+        }
+    }
+
+    pub fn as_warehouse(&self) -> Result<&WarehouseSettings> {
+        match &self.definition {
+            Definition::Warehouse(settings) => Ok(settings),
+            _ => Err(self.is_not(ObjectKind::Warehouse)),
+        }
     }
 
     pub fn as_table_mut(&mut self) -> Result<&mut Table> {

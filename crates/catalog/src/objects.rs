@@ -99,6 +99,14 @@ impl Objects {
         Ok(())
     }
 
+    /// These, with `object` in the place of its earlier self and of whatever has its name.
+    pub fn with(&self, object: Arc<Object>) -> Result<Self> {
+        let mut objects = self.clone();
+        objects.remove(object.id);
+        self.by_name.get(&key_of(&object)).into_iter().for_each(|&other| objects.remove(other));
+        objects.insert(object).map(|()| objects)
+    }
+
     pub fn remove(&mut self, id: ObjectId) {
         if let Some(object) = self.by_id.remove(&id) {
             self.by_name.remove(&key_of(&object));

@@ -8,15 +8,20 @@ use freshet_base::{ColumnId, ObjectId, Result, Timestamp};
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
-use crate::Catalog;
 use crate::format::{from_json, to_json};
+use crate::{Catalog, Outcome};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A task has only `attempted_at` and `failures`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     /// What the clock read when the last refresh, successful or not, chose its data timestamp.
     pub attempted_at: Timestamp,
-    /// How long the last refresh that had work to do took.
+    /// How long the next refresh that has work to do may take.
     pub duration: Duration,
+    /// Scheduled ones, since the last success or RESUME.
+    pub failures: u32,
+    /// Of the last refresh that was not skipped.
+    pub outcome: Option<Outcome>,
     /// `None` until a refresh succeeds.
     pub contents: Option<Contents>,
 }
@@ -33,8 +38,9 @@ pub struct Contents {
     /// A refresh found the stored rows at odds with a change, so the next one must rebuild.
     pub suspect: bool,
     /// The rows were written without helper tables or indexes. The next incremental step makes them.
-    #[serde(default)]
     pub bare: bool,
+    /// The columns by which its own rows are indexed.
+    pub key: Vec<ColumnId>,
 }
 
 impl Contents {

@@ -86,7 +86,10 @@ impl Resolver {
             | ObjectKind::DynamicTable
             | ObjectKind::View
             | ObjectKind::Sequence
-            | ObjectKind::Function => 2,
+            | ObjectKind::Function
+            | ObjectKind::Tag
+            | ObjectKind::Task
+            | ObjectKind::Pipe => 2,
         };
         let omitted = depth.checked_sub(name.containers.len()).ok_or_else(|| {
             Error::compilation(Code::SYNTAX, format!("{kind} name '{name}' has too many parts."))

@@ -22,11 +22,12 @@ CREATE TABLE sequences (
 ) STRICT;
 
 CREATE TABLE segments (
-    id     INTEGER PRIMARY KEY,
-    rows   INTEGER NOT NULL,
-    bytes  INTEGER NOT NULL,
+    id           INTEGER PRIMARY KEY,
+    rows         INTEGER NOT NULL,
+    bytes        INTEGER NOT NULL,
+    committed_at INTEGER NOT NULL,
     -- Arrow IPC. NULL when the segment is a Parquet file.
-    inline BLOB
+    inline       BLOB
 ) STRICT;
 
 -- `moved` marks the work of compaction, which is no change to the table.
@@ -51,6 +52,7 @@ CREATE TABLE deletions (
     PRIMARY KEY (table_id, deleted_at, segment_id)
 ) STRICT, WITHOUT ROWID;
 
+-- Of dynamic tables and of tasks.
 CREATE TABLE progress (
     table_id INTEGER PRIMARY KEY,
     progress TEXT NOT NULL
@@ -64,14 +66,40 @@ CREATE TABLE index_uses (
     PRIMARY KEY (table_id, columns, reader_id)
 ) STRICT, WITHOUT ROWID;
 
+-- The four histories have one shape. `subject` is the name that a record is looked up by.
 CREATE TABLE refreshes (
-    data_timestamp INTEGER NOT NULL,
-    qualified_name TEXT NOT NULL,
-    failed         INTEGER NOT NULL,
-    record         TEXT NOT NULL
+    at      INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    failed  INTEGER NOT NULL,
+    record  TEXT NOT NULL
 ) STRICT;
-CREATE INDEX refreshes_by_time ON refreshes (data_timestamp);
+CREATE INDEX refreshes_by_time ON refreshes (at);
 
+CREATE TABLE queries (
+    at      INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    failed  INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX queries_by_time ON queries (at);
+
+CREATE TABLE task_runs (
+    at      INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    failed  INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX task_runs_by_time ON task_runs (at);
+
+CREATE TABLE file_loads (
+    at      INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    failed  INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX file_loads_by_time ON file_loads (at);
+
+-- `table_id` can be that of a pipe.
 CREATE TABLE loaded_files (
     table_id INTEGER NOT NULL,
     url      TEXT NOT NULL,

@@ -8,10 +8,11 @@ use freshet_base::{Code, ColumnId, Error, Name, ObjectId, Progression, Qualified
 use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
+use crate::Tags;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub columns: Vec<TableColumn>,
-    /// Never enforced, so no plan may rely on them.
     pub keys: Vec<Key>,
     /// The id of a dropped column is not used again, for old segments still hold its values.
     next_column: ColumnId,
@@ -27,6 +28,7 @@ pub struct TableColumn {
     /// Its value in the rows that are older than it, as Arrow IPC. `None` is NULL.
     pub backfill: Option<Arc<[u8]>>,
     pub comment: Option<String>,
+    pub tags: Tags,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,36 +98,39 @@ impl Table {
         Ok(())
     }
 
-    pub fn ids_of(&self, names: &[Name]) -> Result<Vec<ColumnId>> {
-        let id = |name| Ok(self.columns[TableColumn::place_of(&self.columns, name)?].id);
-        names.iter().map(id).collect()
-    }
-
-    pub fn primary_key(&self) -> Option<&Key> {
-        self.keys.iter().find(|key| key.kind == KeyKind::Primary)
-    }
-
-    pub fn add_key(&mut self, key: Key) -> Result<()> {
-        let problem = if key.kind == KeyKind::Primary && self.primary_key().is_some() {
-            "The table already has a primary key.".to_owned()
-        } else if self.keys.iter().any(|other| other.name == key.name) {
-            format!("Constraint '{}' already exists.", key.name)
-        } else {
-            self.keys.push(key);
-            return Ok(());
-        };
-        Err(Error::compilation(Code::ALREADY_EXISTS, problem))
-    }
-
     fn expect_free(&self, name: &Name) -> Result<()> {
         if self.has_column(name) { Err(duplicate(name)) } else { Ok(()) }
     }
 }
 
+impl Key {
+    pub fn primary(keys: &[Self]) -> Option<&Self> {
+        keys.iter().find(|key| key.kind == KeyKind::Primary)
+    }
+
+    pub fn add_to(self, keys: &mut Vec<Self>) -> Result<()> {
+        let problem = if self.kind == KeyKind::Primary && Self::primary(keys).is_some() {
+            "The table already has a primary key.".to_owned()
+        } else if keys.iter().any(|other| other.name == self.name) {
+            format!("Constraint '{}' already exists.", self.name)
+        } else {
+            keys.push(self);
+            return Ok(());
+        };
+        Err(Error::compilation(Code::ALREADY_EXISTS, problem))
+    }
+
+    /// The user vouches that no two rows share it.
+    pub fn identifies_rows(&self) -> bool {
+        self.rely && matches!(self.kind, KeyKind::Primary | KeyKind::Unique)
+    }
+}
+
 impl TableColumn {
-    fn new(id: ColumnId, column: &Column) -> Self {
+    pub fn new(id: ColumnId, column: &Column) -> Self {
         let (name, sql_type) = (column.name.clone(), column.sql_type.stored());
-        Self { id, name, sql_type, not_null: false, default: None, backfill: None, comment: None }
+        let (default, backfill, comment, tags) = Default::default();
+        Self { id, name, sql_type, not_null: false, default, backfill, comment, tags }
     }
 
     /// The columns of a new table, with ids from `first` on.
@@ -147,15 +152,18 @@ impl TableColumn {
         })
     }
 
+    pub fn ids_of(columns: &[Self], names: &[Name]) -> Result<Vec<ColumnId>> {
+        names.iter().map(|name| Ok(columns[Self::place_of(columns, name)?].id)).collect()
+    }
+
     pub fn to_column(&self) -> Column {
         Column { name: self.name.clone(), sql_type: self.sql_type }
     }
 
-    /// Only to a type in which every stored value has the same hash, so that indexes stay valid.
-    pub fn widen(&mut self, to: SqlType) -> Result<()> {
+    /// Whether every value of `from` is one of `to` and has the same hash, so that indexes hold.
+    pub fn fits(from: SqlType, to: SqlType) -> bool {
         use SqlType::{Binary, Integer, Number, Varchar};
-        let from = self.sql_type;
-        let wider = match (from, to) {
+        match (from, to) {
             (Varchar { length: old }, Varchar { length })
             | (Binary { length: old }, Binary { length }) => old <= length,
             (Integer, Number { precision, scale: 0 }) => precision >= 19,
@@ -163,8 +171,12 @@ impl TableColumn {
                 old <= precision && same == scale
             }
             _ => from == to,
-        };
-        if !wider {
+        }
+    }
+
+    pub fn widen(&mut self, to: SqlType) -> Result<()> {
+        let from = self.sql_type;
+        if !Self::fits(from, to) {
             let message = format!(
                 "cannot change column {} from type {from} to {to}. Only a length or a precision can grow.",
                 self.name

@@ -17,6 +17,8 @@ pub struct SegmentInfo {
     pub bytes: u64,
     /// Kept in the catalog, not in a file.
     pub inline: bool,
+    /// `None` on its way into a commit.
+    pub committed_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,12 +59,12 @@ impl Catalog {
     pub fn live_segments(&self, table: ObjectId) -> Result<(Vec<SegmentInfo>, Vec<Deletion>)> {
         self.read(|sqlite| {
             let mut segments = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at
                  FROM table_segments INDEXED BY live_segments JOIN segments ON id = segment_id
                  WHERE table_id = ? AND removed_at IS NULL ORDER BY id",
             )?;
             let mut deletions = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL, positions
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, positions
                  FROM deletions JOIN segments ON id = segment_id
                  WHERE table_id = ?1 AND segment_id IN (
                      SELECT segment_id FROM table_segments INDEXED BY live_segments
@@ -81,19 +83,19 @@ impl Catalog {
         let cause = |moved| if moved { Cause::Compaction } else { Cause::Change };
         self.read(|sqlite| {
             let mut added = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL, moved
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, moved
                  FROM table_segments JOIN segments ON id = segment_id
                  WHERE table_id = ? AND added_at > ? AND added_at <= ?",
             )?;
             let mut deleted = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL, positions, moved
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, positions, moved
                  FROM deletions JOIN segments ON id = segment_id
                  WHERE table_id = ? AND deleted_at > ? AND deleted_at <= ?",
             )?;
             let added =
-                added.query_map(range, |row| Ok((cause(row.get(4)?), segment_info(row)?)))?;
+                added.query_map(range, |row| Ok((cause(row.get(5)?), segment_info(row)?)))?;
             let deleted =
-                deleted.query_map(range, |row| Ok((cause(row.get(5)?), deletion(row)?)))?;
+                deleted.query_map(range, |row| Ok((cause(row.get(6)?), deletion(row)?)))?;
             Ok(TableLog {
                 added: added.collect::<Result<_, _>>()?,
                 deleted: deleted.collect::<Result<_, _>>()?,
@@ -123,22 +125,24 @@ fn segment_info(row: &Row) -> rusqlite::Result<SegmentInfo> {
         rows: row.get(1)?,
         bytes: row.get::<_, i64>(2)? as u64,
         inline: row.get(3)?,
+        committed_at: Some(Timestamp(row.get(4)?)),
     })
 }
 
 fn deletion(row: &Row) -> rusqlite::Result<Deletion> {
-    let positions = RoaringBitmap::deserialize_from(row.get_ref(4)?.as_blob()?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(4, Type::Blob, error.into()))?;
+    let positions = RoaringBitmap::deserialize_from(row.get_ref(5)?.as_blob()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(5, Type::Blob, error.into()))?;
     Ok(Deletion { segment: segment_info(row)?, positions })
 }
 
 pub fn write(sqlite: &Connection, write: &TableWrite, at: Timestamp) -> rusqlite::Result<()> {
     let (table, moved) = (write.table.0, write.cause == Cause::Compaction);
     for (segment, inline) in &write.added {
-        sqlite.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?)")?.execute((
+        sqlite.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?, ?)")?.execute((
             segment.id.0,
             segment.rows,
             segment.bytes as i64,
+            at.0,
             inline.as_deref(),
         ))?;
         sqlite

@@ -28,7 +28,8 @@ const HISTORY: &str = "
            DATEDIFF(us, refresh_start_time, refresh_end_time) / 1000,
            target_lag_sec + DATEDIFF(ms, completion_target, refresh_end_time) / 1000
     FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY(RESULT_LIMIT => 30))
-    WHERE refresh_trigger = 'SCHEDULED' ORDER BY refresh_start_time";
+    WHERE refresh_trigger = 'SCHEDULED' AND query_id IS NOT NULL AND refresh_end_time IS NOT NULL
+    ORDER BY refresh_start_time";
 
 const NEXT: &str = "\
 Try it yourself:

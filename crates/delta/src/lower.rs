@@ -19,6 +19,8 @@ use crate::rules::{
 #[derive(Default)]
 pub struct Lowering {
     pub program: Program,
+    /// See [`Program::key_given`].
+    pub source_keys: Vec<Option<Vec<usize>>>,
     shared: Vec<(Arc<Shared>, NodeId)>,
 }
 
@@ -40,7 +42,8 @@ impl Lowering {
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<NodeId> {
         match plan {
             LogicalPlan::TableScan(scan) if let Some(StandsFor::Source(id)) = stands_for(plan) => {
-                Ok(source::add(&mut self.program, id, scan))
+                let key = self.source_keys.get(id.0).and_then(Option::as_deref);
+                Ok(source::add(&mut self.program, id, scan, key))
             }
             LogicalPlan::TableScan(scan) if let Some(shared) = Shared::of(scan) => {
                 self.shared(shared, scan)

@@ -45,7 +45,7 @@ pub(crate) struct Node {
 #[derive(Clone, Debug)]
 pub(crate) struct Slot {
     pub data_type: DataType,
-    /// The column of a source that it repeats, by which EXPLAIN names it.
+    /// The column of a source that it repeats.
     pub origin: Option<(SourceId, usize)>,
 }
 
@@ -67,9 +67,33 @@ impl Program {
     /// `plan` is deterministic, and reads its tables through [`crate::source_table`]. Fails with
     /// `NOT_DETERMINISTIC` if it uses [`freshet_execute::clock`] for anything but filtering.
     pub fn compile(plan: LogicalPlan) -> Result<Self> {
+        Self::compile_trusting(plan, Vec::new())
+    }
+
+    /// The key that the result would have if each source had its one of `keys`. Nothing enforces
+    /// those, so no program that runs may assume them.
+    pub fn key_given(
+        plan: LogicalPlan,
+        keys: Vec<Option<Vec<usize>>>,
+    ) -> Result<Option<Vec<usize>>> {
+        Ok(Self::compile_trusting(plan, keys)?.derived_key())
+    }
+
+    fn compile_trusting(plan: LogicalPlan, keys: Vec<Option<Vec<usize>>>) -> Result<Self> {
         let mut lowering = Lowering::default();
+        lowering.source_keys = keys;
         let result = lowering.query(plan)?;
         Ok(Self { result, ..lowering.program })
+    }
+
+    /// For each column of the result, the column of a source that it repeats.
+    pub fn origins(&self) -> Vec<Option<(SourceId, usize)>> {
+        self.node(self.result).columns.iter().map(|slot| slot.origin).collect()
+    }
+
+    /// Whether a column can decide which of two rows that tie comes first.
+    pub fn breaks_ties(&self) -> bool {
+        self.nodes.iter().any(|node| node.rule.breaks_ties())
     }
 
     pub fn states(&self) -> &[State] {

@@ -67,8 +67,10 @@ impl<'a> Resources<'a> {
         Self { executor, chunk_rows, memory: executor.reservation("change") }
     }
 
-    /// Counts rows against the memory budget until the refresh ends.
+    /// Counts rows against the memory budget until the refresh ends. All work passes through here,
+    /// so this is also where a refresh is interrupted.
     pub fn hold(&self, rows: &RecordBatch) -> Result<()> {
+        self.executor.interrupt.check()?;
         self.memory
             .try_grow(batch_bytes(rows) + OVERHEAD_PER_ROW * rows.num_rows())
             .map_err(classify)

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Error, Name, ObjectName, QualifiedName, QueryId, Result, Timestamp};
 use freshet_types::{Column, SqlType, TimeZone};
 
-use crate::Constant;
+use crate::{Constant, SystemFunction};
 
 /// Within a view or a function, the binder completes a name from that object's schema first.
 pub trait Environment {
@@ -34,9 +34,18 @@ pub trait Environment {
         Err(Error::unsupported(format!("{name}.NEXTVAL here")))
     }
 
-    /// The report of SYSTEM$VERIFY_DYNAMIC_TABLE.
-    fn verify(&mut self, _table: &ObjectName) -> Result<String> {
-        Err(Error::unsupported("SYSTEM$VERIFY_DYNAMIC_TABLE here"))
+    /// Whether a row of `table` is frozen, over the fields of its provider. `None` unless it is a
+    /// dynamic table.
+    fn frozen_flag(&mut self, _table: &ObjectName) -> Result<Option<Expr>> {
+        Ok(None)
+    }
+
+    fn system_function(
+        &mut self,
+        function: SystemFunction,
+        _arguments: &[String],
+    ) -> Result<Option<String>> {
+        Err(Error::unsupported(format!("{} here", function.name())))
     }
 
     /// Runs a query whose rows are needed to bind `construct`.

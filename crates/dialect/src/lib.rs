@@ -11,9 +11,11 @@ mod constant;
 mod environment;
 mod functions;
 mod kernel;
+mod system;
 mod typed;
 
-pub use binder::{Binder, BoundQuery};
+pub use binder::{Binder, BoundExpr, BoundQuery, Read};
 pub use constant::Constant;
 pub use environment::*;
 pub use functions::exports::*;
+pub use system::SystemFunction;

@@ -1,94 +1,186 @@
-//! Work that nobody asks for: scheduled refreshes and compaction. On the system's clock each has a
-//! thread. On a virtual clock they happen only inside SYSTEM$WAIT.
+//! Work that nobody asks for: scheduled refreshes, tasks, pipes and compaction. On the system's
+//! clock it has threads. On a virtual clock it happens only inside SYSTEM$WAIT, one thing at a time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle, Thread};
-use std::time::Duration;
+use std::thread::{self, JoinHandle, Scope};
+use std::time::{Duration, Instant};
 
-use freshet_base::{Error, ObjectId, Result, STACK_BYTES, Timestamp};
+use freshet_base::{Error, Interrupt, Result, STACK_BYTES, Timestamp};
 use freshet_catalog::Trigger;
+use freshet_refresh::{Refreshed, Request};
+use freshet_storage::Patience;
 
 use crate::engine::Services;
 
 /// The longest that a thread sleeps, so that it notices a step of the clock or a mended disk.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const COMPACTION_INTERVAL: Duration = Duration::from_millis(250);
+/// Of what has only been noted, such as a refresh that changed no row.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a store that is closing lets work go on before it cancels that.
+const GRACE: Duration = Duration::from_secs(5);
+/// Looking for files may take this share of the time, and no more.
+const POLLING_SHARE: u32 = 20;
 
 pub struct Background {
+    services: Arc<Services>,
     stop: Arc<AtomicBool>,
-    /// The scheduler's first.
     threads: Vec<JoinHandle<()>>,
 }
 
-/// Does some work, and says how long to sleep.
-type Turn = fn(&Services, &AtomicBool) -> Result<Duration>;
-
 impl Background {
     pub fn start(services: &Arc<Services>) -> Result<Self> {
-        let mut background = Self { stop: Arc::default(), threads: Vec::new() };
-        background.spawn("scheduler", services, |services, _| {
-            let Some(due) = services.refresher.next_due()? else { return Ok(LONGEST_SLEEP) };
-            let sleep = due.at.since(services.clock().now());
-            if sleep.is_zero() {
-                services.refresh_on_schedule(&due.tables)?;
-            }
-            Ok(sleep)
+        let mut background =
+            Self { services: services.clone(), stop: Arc::default(), threads: Vec::new() };
+        background.spawn("scheduler", |services, stop| {
+            services.scheduler.get_or_init(thread::current);
+            thread::scope(|scope| repeat(stop, || services.launch_due(scope)));
         })?;
-        background.spawn("compactor", services, |services, stop| {
-            services.store.compact(stop).map(|()| COMPACTION_INTERVAL)
+        background.spawn("compactor", |services, stop| {
+            let mut saved = Instant::now();
+            repeat(stop, || {
+                if saved.elapsed() >= SAVE_INTERVAL {
+                    saved = Instant::now();
+                    services.store.catalog().save()?;
+                }
+                services.store.compact(stop).map(|()| COMPACTION_INTERVAL)
+            });
+        })?;
+        background.spawn("pipes", |services, stop| {
+            let mut next = Instant::now();
+            repeat(stop, || {
+                if next <= Instant::now() {
+                    let poll = services.poll_pipes();
+                    next = Instant::now() + LONGEST_SLEEP.max(poll.listing_time * POLLING_SHARE);
+                }
+                Ok(next.saturating_duration_since(Instant::now()))
+            });
         })?;
         Ok(background)
     }
 
-    /// Unpark it when the deadlines may have changed.
-    pub fn scheduler(&self) -> Thread {
-        self.threads[0].thread().clone()
-    }
-
-    fn spawn(&mut self, name: &'static str, services: &Arc<Services>, turn: Turn) -> Result<()> {
-        let (services, stop) = (services.clone(), self.stop.clone());
-        let work = move || {
-            while !stop.load(Ordering::SeqCst) {
-                let sleep = Error::catch_panic(|| turn(&services, &stop));
-                let sleep = sleep.inspect_err(|error| tracing::error!("{name}: {error}"));
-                thread::park_timeout(sleep.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP));
-            }
-        };
-        self.threads
-            .push(thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work)?);
+    fn spawn(&mut self, name: &str, work: fn(&Arc<Services>, &AtomicBool)) -> Result<()> {
+        let (services, stop) = (self.services.clone(), self.stop.clone());
+        let builder = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+        self.threads.push(builder.spawn(move || work(&services, &stop))?);
         Ok(())
     }
 }
 
+/// `turn` does some work, and says how long to sleep.
+fn repeat(stop: &AtomicBool, mut turn: impl FnMut() -> Result<Duration>) {
+    while !stop.load(Ordering::SeqCst) {
+        let sleep = logged(&mut turn).unwrap_or(LONGEST_SLEEP);
+        thread::park_timeout(sleep.min(LONGEST_SLEEP));
+    }
+}
+
+fn logged<T>(work: impl FnOnce() -> Result<T>) -> Option<T> {
+    Error::catch_panic(work).inspect_err(|error| tracing::error!("background work: {error}")).ok()
+}
+
 impl Drop for Background {
-    /// Waits for a refresh that has begun.
     fn drop(&mut self) {
         self.stop.store(true, Ordering::SeqCst);
+        self.threads.iter().for_each(|thread| thread.thread().unpark());
+        let began = Instant::now();
+        while began.elapsed() < GRACE && !self.threads.iter().all(JoinHandle::is_finished) {
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.services.closing.cancel();
         for thread in self.threads.drain(..) {
-            thread.thread().unpark();
             let _ = thread.join();
         }
     }
 }
 
 impl Services {
-    /// Returns at `end`. A virtual clock jumps there, by way of all that falls due up to it.
-    pub(crate) fn wait_until(&self, end: Timestamp) -> Result<()> {
-        while self.clock().is_virtual() {
-            self.store.compact(&AtomicBool::new(false))?;
-            let Some(due) = self.refresher.next_due()?.filter(|due| due.at <= end) else { break };
-            self.clock().wait_until(due.at);
-            self.refresh_on_schedule(&due.tables)?;
-        }
-        self.clock().wait_until(end);
-        Ok(())
+    /// Call this when the deadlines may have changed.
+    pub(crate) fn wake_scheduler(&self) {
+        self.scheduler.get().into_iter().for_each(thread::Thread::unpark);
     }
 
-    fn refresh_on_schedule(&self, tables: &[ObjectId]) -> Result<()> {
-        for refreshed in self.refresher.refresh(tables, Trigger::Scheduled)? {
-            refreshed.error.inspect(|error| tracing::warn!("{error}"));
+    /// On a virtual clock, whoever holds a lock is likely the one who waits for this work to end.
+    pub(crate) fn background_patience(&self) -> Patience {
+        let limit = self.clock().is_virtual().then_some(Duration::ZERO);
+        Patience { limit, interrupt: self.closing.clone() }
+    }
+
+    fn scheduled(&self) -> Request {
+        Request { trigger: Trigger::Scheduled, patience: self.background_patience(), caller: None }
+    }
+
+    fn refresh_ended(&self, refreshed: &Refreshed) {
+        if refreshed.record.outcome.is_failure() && self.closing.check().is_ok() {
+            refreshed.error().inspect(|error| tracing::warn!("{error}"));
         }
-        Ok(())
+        self.wake_scheduler();
+    }
+
+    /// Gives all that is due a thread, and says how long it is until the next is.
+    fn launch_due<'s, 'e>(self: &'e Arc<Self>, scope: &'s Scope<'s, 'e>) -> Result<Duration> {
+        let launch = |work: Box<dyn FnOnce() -> Result<()> + Send + 'e>| {
+            let builder = thread::Builder::new().stack_size(STACK_BYTES);
+            builder.spawn_scoped(scope, || logged(work)).map(drop)
+        };
+        let (tasks, next_task) = self.claim_due_tasks()?;
+        // Those that were missed while the store was closed keep their order.
+        let now = self.clock().now();
+        let (missed, prompt): (Vec<_>, Vec<_>) =
+            tasks.into_iter().partition(|it| it.scheduled_at + GRACE < now);
+        for runs in
+            prompt.into_iter().map(|run| vec![run]).chain((!missed.is_empty()).then_some(missed))
+        {
+            launch(Box::new(|| {
+                runs.into_iter().try_for_each(|run| run.finish(self.background_patience()))
+            }))?;
+        }
+
+        let due = self.refresher.next_due()?;
+        if let Some(due) = due.as_ref().filter(|due| due.at <= self.clock().now()) {
+            let run = self.refresher.start(due, self.scheduled())?;
+            launch(Box::new(|| run.finish(|table| self.refresh_ended(table)).map(drop)))?;
+        }
+        let next = due.map(|due| due.at).into_iter().chain(next_task).min();
+        Ok(next.map_or(LONGEST_SLEEP, |next| next.since(self.clock().now())))
+    }
+
+    /// Returns at `end`. A virtual clock jumps there, by way of all that falls due up to it.
+    pub(crate) fn wait_until(
+        self: &Arc<Self>,
+        end: Timestamp,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        let clock = self.clock();
+        while !clock.is_virtual() && clock.now() < end {
+            interrupt.check()?;
+            thread::sleep(end.since(clock.now()).min(Interrupt::INTERVAL));
+        }
+        // Files appear between waits, or through tasks.
+        let mut next_poll = Some(clock.now());
+        while clock.is_virtual() {
+            self.store.compact(&AtomicBool::new(false))?;
+            let (next_task, due) = (self.next_task_time()?, self.refresher.next_due()?);
+            let times = [next_poll, next_task, due.as_ref().map(|due| due.at)];
+            let Some(next) = times.into_iter().flatten().min().filter(|&next| next <= end) else {
+                break;
+            };
+            clock.jump_to(next);
+            if next_poll == Some(next) {
+                next_poll = self.poll_pipes().next_settled_at;
+            } else if next_task == Some(next) {
+                for run in self.claim_due_tasks()?.0 {
+                    run.finish(self.background_patience())?;
+                }
+                next_poll = Some(clock.now().min(end));
+            } else if let Some(due) = due {
+                self.refresher
+                    .start(&due, self.scheduled())?
+                    .finish(|table| self.refresh_ended(table))?;
+            }
+        }
+        clock.jump_to(end);
+        self.store.catalog().save()
     }
 }

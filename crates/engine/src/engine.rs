@@ -1,21 +1,28 @@
 //! An open store, and the services that all its sessions share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
 
-use freshet_base::{Clock, Name, ObjectId, ObjectKind, Result, STACK_BYTES, Sizes, Timestamp};
-use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal};
+use freshet_base::{
+    Clock, Interrupt, Name, ObjectId, ObjectKind, Result, STACK_BYTES, Sizes, Timestamp,
+};
+use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_refresh::Refresher;
-use freshet_storage::{CacheBudget, Store, Transaction};
+use freshet_storage::{CacheBudget, Patience, Store, Transaction};
 use tempfile::TempDir;
 
 use crate::Session;
 use crate::background::Background;
+use crate::pipes::Watches;
+use crate::queries::RunningQueries;
+use crate::tasks::RunningTasks;
 
 const ACCOUNT: &str = "LOCAL";
 const USER: &str = "ADMIN";
+pub const SYSTEM_USER: &str = "SYSTEM";
 const ROLE: &str = "ACCOUNTADMIN";
 const DATABASE: &str = "MAIN";
 const WAREHOUSE: &str = "COMPUTE_WH";
@@ -39,14 +46,21 @@ pub struct Options {
 
 /// Dropping it stops the background work. The store closes with the last session.
 pub struct Engine {
-    background: Option<Background>,
+    _background: Option<Background>,
     services: Arc<Services>,
 }
 
 pub(crate) struct Services {
     pub refresher: Refresher,
-    pub executor: Arc<Executor>,
+    pub executor: Executor,
     pub store: Arc<Store>,
+    pub queries: RunningQueries,
+    pub tasks: RunningTasks,
+    pub pipes: Watches,
+    /// Its thread, on the system's clock.
+    pub scheduler: OnceLock<Thread>,
+    /// Cancels background work.
+    pub closing: Interrupt,
     _throwaway: Option<TempDir>,
 }
 
@@ -69,49 +83,81 @@ impl Engine {
         let clock = options.virtual_time.map_or(Clock::System, Clock::starting_at);
         let budget = CacheBudget { memory_bytes: for_caches, disk_bytes };
         let store = Arc::new(Store::open(&folder, clock.clone(), budget, options.sizes)?);
-        let executor =
-            Arc::new(Executor::new(for_execution as usize, store.scratch_folder().to_owned())?);
+        let executor = Executor::new(for_execution as usize, store.scratch_folder())?;
         let refresher = Refresher::new(store.clone(), executor.clone());
-        let services = Arc::new(Services { refresher, executor, store, _throwaway: throwaway });
+        let (queries, tasks, pipes, scheduler, closing) = Default::default();
+        let services = Arc::new(Services {
+            refresher,
+            executor,
+            store,
+            queries,
+            tasks,
+            pipes,
+            scheduler,
+            closing,
+            _throwaway: throwaway,
+        });
         services.account()?;
         // Those of a process that was killed.
         services.drop_temporary(|_| true)?;
         let background = (!clock.is_virtual()).then(|| Background::start(&services)).transpose()?;
-        Ok(Self { background, services })
+        Ok(Self { _background: background, services })
     }
 
     /// A session of the administrator, in the database, schema and warehouse of a new store.
     pub fn session(&self) -> Result<Session> {
-        let session = Some(self.services.store.catalog().new_object_id());
-        let context = Context {
-            account: Name::exact(ACCOUNT),
-            user: Name::exact(USER),
-            ..Context::default()
-        };
-        let mut session = Session {
-            services: self.services.clone(),
-            principal: Principal {
-                account: self.services.account()?,
-                role: Name::exact(ROLE),
-                session,
-            },
-            namespace: Namespace {
-                database: Some(Name::exact(DATABASE)),
-                schema: Some(Name::exact(PUBLIC)),
-            },
-            warehouse: Some(Name::exact(WAREHOUSE)),
-            transaction: None,
-            scheduler: self.background.as_ref().map(Background::scheduler),
-            context: Arc::new(context),
-            parameters: Default::default(),
-            results: Default::default(),
-        };
+        let principal =
+            Principal { account: self.services.account()?, role: Name::exact(ROLE), session: None };
+        let namespace =
+            Namespace { database: Some(Name::exact(DATABASE)), schema: Some(Name::exact(PUBLIC)) };
+        let mut session = self.services.session(USER, principal, namespace);
+        session.warehouse = Some(Name::exact(WAREHOUSE));
         session.update_context();
         Ok(session)
     }
 }
 
 impl Services {
+    fn session(
+        self: &Arc<Self>,
+        user: &str,
+        principal: Principal,
+        namespace: Namespace,
+    ) -> Session {
+        let context = Context {
+            account: Name::exact(ACCOUNT),
+            user: Name::exact(user),
+            ..Context::default()
+        };
+        Session {
+            services: self.clone(),
+            principal: Principal {
+                session: Some(self.store.catalog().new_object_id()),
+                ..principal
+            },
+            namespace,
+            warehouse: None,
+            transaction: None,
+            patience: Default::default(),
+            executor: self.executor.clone(),
+            tally: Default::default(),
+            context: Arc::new(context),
+            parameters: Default::default(),
+            results: Default::default(),
+        }
+    }
+
+    /// The session in which a task or a pipe runs: its owner's, in its schema, without a warehouse.
+    pub fn session_of(self: &Arc<Self>, object: &Object, patience: Patience) -> Result<Session> {
+        let Resolver { principal, namespace, .. } =
+            Resolver::for_owner_of(&self.store.catalog().objects(), object)?;
+        let mut session = self.session(SYSTEM_USER, principal, namespace);
+        session.executor.interrupt = patience.interrupt.clone();
+        session.patience = patience;
+        session.update_context();
+        Ok(session)
+    }
+
     pub fn clock(&self) -> &Clock {
         self.store.catalog().clock()
     }
@@ -124,8 +170,8 @@ impl Services {
         definition: Definition,
     ) -> Object {
         let (id, created_at) = (self.store.catalog().new_object_id(), self.clock().now());
-        let (lifetime, options) = (Lifetime::Permanent, Default::default());
-        Object { id, parent, name, owner, created_at, comment: None, lifetime, options, definition }
+        let (lifetime, (comment, tags, options)) = (Lifetime::Permanent, Default::default());
+        Object { id, parent, name, owner, created_at, comment, tags, lifetime, options, definition }
     }
 
     pub fn commit_objects(&self, changes: impl IntoIterator<Item = ObjectChange>) -> Result<()> {

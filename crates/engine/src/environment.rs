@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp};
 use freshet_catalog::{ColumnDefault, Definition, LoadedFile, Object, Resolver, TableColumn};
 use freshet_dialect::{
     Argument, Binder, Context, DefaultValue, Environment, Sequence, SqlFunction, SqlView,
-    StageScan, Table,
+    StageScan, SystemFunction, Table,
 };
-use freshet_refresh::{find_function, find_view, sql_functions, sql_view};
+use freshet_refresh::{Region, find_function, find_view, sql_functions, sql_view};
 use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
+use freshet_types::{Column, SqlType};
 
 use crate::listings::information_schema;
+use crate::monitoring::Monitor;
 use crate::past_results::RESULT_SCAN;
-use crate::{Session, files, refresh_history};
+use crate::{Session, files};
 
 pub const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 
@@ -25,7 +27,7 @@ pub struct View<'a> {
     pub at: Timestamp,
     transaction: Option<&'a Transaction>,
     pub context: Arc<Context>,
-    session: &'a Session,
+    pub session: &'a Session,
 }
 
 impl Session {
@@ -46,8 +48,10 @@ impl Session {
 
 impl View<'_> {
     pub fn bind<T>(&mut self, bind: impl FnOnce(Binder) -> Result<T>) -> Result<T> {
-        let context = self.context.clone();
-        bind(Binder::new(self, &context))
+        let (context, clock) = (self.context.clone(), self.store.catalog().clock());
+        let (started, bound) = (clock.now(), bind(Binder::new(self, &context)));
+        self.session.tally.lock().compilation += clock.now().since(started);
+        bound
     }
 
     pub fn version(&self, table: &Object) -> Result<Arc<Version>> {
@@ -102,11 +106,23 @@ impl View<'_> {
 
 impl Environment for View<'_> {
     fn run_now(&mut self, plan: LogicalPlan, _: &str) -> Result<Vec<RecordBatch>> {
-        self.session.services.executor.collect(plan)
+        self.session.executor.collect(plan)
     }
 
-    fn verify(&mut self, table: &ObjectName) -> Result<String> {
-        self.session.verify(table)
+    fn system_function(
+        &mut self,
+        function: SystemFunction,
+        arguments: &[String],
+    ) -> Result<Option<String>> {
+        self.session.system_function(function, arguments)
+    }
+
+    fn frozen_flag(&mut self, table: &ObjectName) -> Result<Option<Expr>> {
+        let found = self.resolver.find(ObjectKind::Table, table).ok().flatten();
+        let Some(Ok(table)) = found.as_deref().map(Object::as_dynamic_table) else {
+            return Ok(None);
+        };
+        Ok(Some(Region::of(table, self.context.now)?.map_or(lit(false), |region| region.flag())))
     }
 
     fn view(&mut self, name: &ObjectName) -> Result<Option<SqlView>> {
@@ -138,34 +154,45 @@ impl Environment for View<'_> {
         }
         let table = self.resolver.resolve(ObjectKind::Table, name)?;
         table.expect(ObjectKind::Table)?;
-        if matches!(&table.definition, Definition::DynamicTable(dynamic) if !dynamic.initialized) {
-            let message = format!(
-                "Dynamic Table '{name}' is not initialized. Please run a manual refresh or wait for a scheduled refresh before querying."
-            );
-            return Err(Error::new(Code::NOT_INITIALIZED, message));
+        require_initialized(&table, name)?;
+        let (version, layout) = (self.version(&table)?, layout_of(table.columns()));
+        if table.options.row_timestamp != Some(true) {
+            return self.table_of(&table, TableScan::new(version, layout));
         }
-        self.table_of(&table, TableScan::new(self.version(&table)?, layout_of(table.columns())))
+        let mut timed = self.table_of(&table, TableScan::new(version, layout.with_row_time()))?;
+        timed.columns.push(Column::new("METADATA$ROW_LAST_COMMIT_TIME", SqlType::TIMESTAMP_LTZ));
+        Ok(timed)
     }
 
     fn table_function(&mut self, name: &ObjectName, arguments: Vec<Argument>) -> Result<Table> {
         let schema = name.containers.last().map(|schema| schema.as_str());
-        match (schema, name.name.as_str()) {
-            (Some(INFORMATION_SCHEMA), refresh_history::NAME) => {
-                refresh_history::read(self, arguments)?.into_table(name)
+        match Monitor::named(name.name.as_str()) {
+            Some(monitor) if schema == Some(INFORMATION_SCHEMA) => {
+                monitor.call(self, arguments)?.into_table(name)
             }
-            (_, refresh_history::NAME) => {
+            Some(_) => {
                 let message =
                     format!("Unknown table function {name}. It is in INFORMATION_SCHEMA.");
                 Err(Error::compilation(Code::UNKNOWN_FUNCTION, message))
             }
-            (_, RESULT_SCAN) => {
+            None if name.name.as_str() == RESULT_SCAN => {
                 self.session.results.scan(&self.context.query_ids, &arguments)?.into_table(name)
             }
-            _ => files::table_function(self, name, arguments),
+            None => files::table_function(self, name, arguments),
         }
     }
 
     fn staged_files(&mut self, scan: StageScan) -> Result<Table> {
         files::staged_files(self, scan)
     }
+}
+
+pub fn require_initialized(table: &Object, name: &ObjectName) -> Result<()> {
+    if table.as_dynamic_table().is_ok_and(|dynamic| !dynamic.initialized) {
+        let message = format!(
+            "Dynamic Table '{name}' is not initialized. Please run a manual refresh or wait for a scheduled refresh before querying."
+        );
+        return Err(Error::new(Code::NOT_INITIALIZED, message));
+    }
+    Ok(())
 }

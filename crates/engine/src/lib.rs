@@ -12,12 +12,15 @@ mod engine;
 mod environment;
 mod files;
 mod listings;
+mod monitoring;
 mod parameters;
 mod past_results;
-mod refresh_history;
+mod pipes;
+mod queries;
 mod result;
 mod session;
 mod statements;
+mod tasks;
 
 pub use engine::{Engine, Options};
 pub use result::{QueryResult, TextRows};

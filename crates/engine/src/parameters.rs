@@ -1,8 +1,9 @@
 //! Session parameters. Any that is not listed here is refused.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use freshet_base::{Error, Result};
+use freshet_base::{Code, Error, Result};
 use freshet_types::TimeZone;
 
 use crate::QueryResult;
@@ -17,6 +18,9 @@ enum Support {
     Idle,
 }
 
+const LOCK_TIMEOUT: &str = "LOCK_TIMEOUT";
+const QUERY_TAG: &str = "QUERY_TAG";
+const STATEMENT_TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
 const TIMEZONE: &str = "TIMEZONE";
 
 /// Each with its default, in the order of SHOW.
@@ -30,12 +34,12 @@ const PARAMETERS: [(&str, &str, Support); 24] = [
     ("DATE_OUTPUT_FORMAT", "YYYY-MM-DD", Support::Fixed),
     ("ERROR_ON_NONDETERMINISTIC_MERGE", "true", Support::Fixed),
     ("ERROR_ON_NONDETERMINISTIC_UPDATE", "false", Support::Fixed),
-    ("LOCK_TIMEOUT", "60", Support::Idle),
-    ("QUERY_TAG", "", Support::Idle),
+    (LOCK_TIMEOUT, "60", Support::Honoured),
+    (QUERY_TAG, "", Support::Honoured),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "false", Support::Fixed),
     ("ROWS_PER_RESULTSET", "0", Support::Fixed),
     ("STATEMENT_QUEUED_TIMEOUT_IN_SECONDS", "0", Support::Idle),
-    ("STATEMENT_TIMEOUT_IN_SECONDS", "0", Support::Idle),
+    (STATEMENT_TIMEOUT, "0", Support::Honoured),
     ("TIMESTAMP_INPUT_FORMAT", "AUTO", Support::Fixed),
     ("TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_NTZ", Support::Fixed),
     (TIMEZONE, "UTC", Support::Honoured),
@@ -61,6 +65,12 @@ impl Parameters {
             Some(value) if support == Support::Fixed && !value.eq_ignore_ascii_case(default) => {
                 return Err(Error::unsupported(format!("{name} other than {default}")));
             }
+            Some(value) if default.parse::<u32>().is_ok() && value.parse::<u32>().is_err() => {
+                let message = format!(
+                    "invalid value '{value}' for parameter '{name}': expected a whole number."
+                );
+                return Err(Error::compilation(Code::INVALID_VALUE, message));
+            }
             Some(value) => self.0.insert(name, value.to_owned()),
             None => self.0.remove(name),
         };
@@ -71,6 +81,28 @@ impl Parameters {
         self.0.get(TIMEZONE).map_or(Ok(TimeZone::UTC), |name| TimeZone::parse(name))
     }
 
+    pub fn query_tag(&self) -> &str {
+        self.value(QUERY_TAG)
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        Some(self.seconds(STATEMENT_TIMEOUT)).filter(|limit| !limit.is_zero())
+    }
+
+    pub fn lock_timeout(&self) -> Duration {
+        self.seconds(LOCK_TIMEOUT)
+    }
+
+    fn seconds(&self, name: &str) -> Duration {
+        Duration::from_secs(self.value(name).parse().unwrap_or_default())
+    }
+
+    fn value(&self, name: &str) -> &str {
+        let default =
+            || PARAMETERS.iter().find(|(known, ..)| *known == name).map(|(_, default, _)| *default);
+        self.0.get(name).map(String::as_str).or_else(default).unwrap_or_default()
+    }
+
     pub fn report(&self, wanted: impl Fn(&str) -> Result<bool>) -> Result<QueryResult> {
         let mut shown = Vec::new();
         for parameter in PARAMETERS {
@@ -78,9 +110,7 @@ impl Parameters {
         }
         Report::on(&shown)
             .text("key", |(name, ..)| Some(name))
-            .text("value", |(name, default, _)| {
-                Some(self.0.get(name).map_or(*default, String::as_str))
-            })
+            .text("value", |(name, ..)| Some(self.value(name)))
             .text("default", |(_, default, _)| Some(default))
             .text("level", |(name, ..)| {
                 Some(if self.0.contains_key(name) { "SESSION" } else { "" })

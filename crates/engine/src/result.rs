@@ -12,6 +12,7 @@ use freshet_base::{ObjectName, Result, Timestamp};
 use freshet_dialect::Table;
 use freshet_types::variant::VariantBuf;
 use freshet_types::{Column, SqlType, batch_of, to_text};
+use serde_json::Value as Json;
 
 #[derive(Clone, Debug)]
 pub struct QueryResult {
@@ -24,12 +25,18 @@ pub struct QueryResult {
 pub struct TextRows(Vec<Vec<StringArray>>);
 
 impl QueryResult {
+    pub(crate) const DONE: &str = "Statement executed successfully.";
+
     pub(crate) fn status(message: impl ToString) -> Result<Self> {
         Report::on(&[message.to_string()]).text("status", Some).finish()
     }
 
     pub(crate) fn done() -> Result<Self> {
-        Self::status("Statement executed successfully.")
+        Self::status(Self::DONE)
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.batches.iter().map(|batch| batch.num_rows() as u64).sum()
     }
 
     pub fn into_text(self) -> Result<TextRows> {
@@ -111,9 +118,19 @@ impl<'a, T> Report<'a, T> {
         self.column(name, SqlType::Float, cells)
     }
 
-    pub fn object(self, name: &str, cell: impl Fn(&'a T) -> Option<VariantBuf>) -> Self {
-        let cells: LargeBinaryArray = self.rows.iter().map(cell).collect();
-        self.column(name, SqlType::Object, cells)
+    pub fn object(self, name: &str, cell: impl Fn(&'a T) -> Option<Json>) -> Self {
+        self.json(name, SqlType::Object, cell)
+    }
+
+    pub fn array(self, name: &str, cell: impl Fn(&'a T) -> Option<Vec<Json>>) -> Self {
+        self.json(name, SqlType::Array, |row| cell(row).map(Json::Array))
+    }
+
+    fn json(self, name: &str, sql_type: SqlType, cell: impl Fn(&'a T) -> Option<Json>) -> Self {
+        let cells =
+            self.rows.iter().map(|row| VariantBuf::parse_json(&cell(row)?.to_string()).ok());
+        let cells: LargeBinaryArray = cells.collect();
+        self.column(name, sql_type, cells)
     }
 
     /// A column of text that is the same throughout.
@@ -150,4 +167,12 @@ impl<'a, T> Report<'a, T> {
             batches,
         })
     }
+}
+
+/// An object of those `fields` that are not null.
+pub(crate) fn without_nulls(mut fields: Json) -> Json {
+    if let Json::Object(fields) = &mut fields {
+        fields.retain(|_, value| !value.is_null());
+    }
+    fields
 }

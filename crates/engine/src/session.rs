@@ -1,18 +1,20 @@
 //! One user's current names and open transaction, and the way in for every statement.
 
 use std::sync::Arc;
-use std::thread::Thread;
 
 use freshet_base::{Error, Name, QueryId, Result};
 use freshet_catalog::{Namespace, Principal, Resolver};
 use freshet_dialect::Context;
-use freshet_storage::Transaction;
+use freshet_execute::Executor;
+use freshet_storage::{Patience, Transaction};
 use freshet_syntax::{Statement, parse_statement};
+use parking_lot::Mutex;
 
 use crate::QueryResult;
 use crate::engine::Services;
 use crate::parameters::Parameters;
 use crate::past_results::PastResults;
+use crate::queries::Tally;
 
 /// Dropping it rolls back its open transaction and drops its temporary objects.
 /// Call it on a thread with
@@ -24,7 +26,11 @@ pub struct Session {
     pub(crate) warehouse: Option<Name>,
     /// Between BEGIN and its end.
     pub(crate) transaction: Option<Transaction>,
-    pub(crate) scheduler: Option<Thread>,
+    /// Of the session as a whole. A statement may have less.
+    pub(crate) patience: Patience,
+    /// It has the interrupt of the statement that is running.
+    pub(crate) executor: Executor,
+    pub(crate) tally: Mutex<Tally>,
     /// Shared only while a statement runs, so that changing it copies nothing.
     pub(crate) context: Arc<Context>,
     pub(crate) parameters: Parameters,
@@ -37,15 +43,19 @@ impl Session {
         let result = Error::catch_panic(|| {
             let parsed = parse_statement(sql, &|name| self.variable_text(name));
             match parsed {
-                Ok(Statement::Chain(chain)) => self.run_chain(&chain),
-                parsed => self.record(|session| session.run(&parsed?)),
+                Ok(Statement::Chain(chain)) => self.run_chain(sql, &chain),
+                parsed => self.record(QueryId::random()?, sql, parsed.as_ref()),
             }
         });
+        self.after_statement();
+        result
+    }
+
+    pub(crate) fn after_statement(&self) {
         self.services.clock().tick();
         if let Err(error) = self.services.store.compact_overgrown() {
             tracing::error!("compaction: {error}");
         }
-        result
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -61,14 +71,17 @@ impl Session {
         context.warehouse = self.warehouse.clone();
     }
 
-    /// Gives one statement its query id, and keeps its result.
-    fn record(
+    /// Runs one statement as query `id`, and keeps its result.
+    pub(crate) fn record(
         &mut self,
-        statement: impl FnOnce(&mut Self) -> Result<QueryResult>,
+        id: QueryId,
+        sql: &str,
+        statement: Result<&Statement, &Error>,
     ) -> Result<QueryResult> {
-        let id = QueryId::random()?;
         self.update_context();
-        let result = statement(self);
+        self.begin_query(id, sql, statement.ok());
+        let result = Error::catch_panic(|| self.run(statement.map_err(Error::clone)?));
+        self.end_query(id, &result);
         Arc::make_mut(&mut self.context).query_ids.push(id);
         let mut result = result?;
         // A value that has been shown must never be given again.
@@ -81,9 +94,9 @@ impl Session {
     }
 
     /// Stops at the first failure, and gives the last result.
-    fn run_chain(&mut self, chain: &[Statement]) -> Result<QueryResult> {
+    fn run_chain(&mut self, sql: &str, chain: &[Statement]) -> Result<QueryResult> {
         let outcome = chain.iter().try_for_each(|statement| {
-            let result = self.record(|session| session.run(statement))?;
+            let result = self.record(QueryId::random()?, sql, Ok(statement))?;
             self.results.chain.push(result);
             Ok::<_, Error>(())
         });
@@ -109,43 +122,44 @@ impl Session {
                 self.transaction = None;
                 QueryResult::done()
             }
-            Statement::Create(create) => self.ddl(|session| session.create(create)),
-            Statement::Drop { kind, name, if_exists } => {
-                self.ddl(|session| session.drop_object(*kind, name, *if_exists))
-            }
+            // As in Snowflake, DDL commits the open transaction first.
+            Statement::Ddl(ddl) => self.commit().and_then(|()| self.ddl(ddl)),
             Statement::Use { kind, name } => self.use_object(*kind, name),
-            Statement::Refresh { tables, if_exists } => self.refresh(tables, *if_exists),
-            Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
-            Statement::Alter(alter) => self.ddl(|session| session.alter(alter)),
-            Statement::DropFunction { name, types, if_exists } => {
-                self.ddl(|session| session.drop_function(name, types, *if_exists))
+            Statement::Refresh(refresh) => self.refresh(refresh),
+            Statement::RefreshPipe(refresh) => {
+                self.commit().and_then(|()| self.refresh_pipe(refresh))
             }
+            Statement::ExecuteTask(name) => self.commit().and_then(|()| self.execute_task(name)),
+            Statement::ExplainChanges(explain) => self.explain_changes(explain),
+            Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
             Statement::Show(show) => self.show(show),
             Statement::Describe { kind, name } => self.describe(*kind, name),
             Statement::DescribeFunction { name, types } => self.describe_function(name, types),
             Statement::SetVariables { names, values } => self.set_variables(names, values),
             Statement::UnsetVariables(names) => self.unset_variables(names),
             Statement::AlterSession(settings) => self.alter_session(settings),
-            Statement::Chain(chain) => self.run_chain(chain),
+            Statement::Chain(_) => Err(Error::unsupported("->> here")),
             Statement::Call { procedure, arguments } => self.call(procedure, arguments),
         }
     }
 
-    fn commit(&mut self) -> Result<()> {
+    pub(crate) fn commit(&mut self) -> Result<()> {
         self.transaction
             .take()
             .map_or(Ok(()), |transaction| self.services.store.commit(transaction))
     }
 
-    /// As in Snowflake, DDL commits the open transaction first.
-    fn ddl(
-        &mut self,
-        change: impl FnOnce(&mut Self) -> Result<QueryResult>,
-    ) -> Result<QueryResult> {
-        self.commit()?;
-        let result = change(self);
-        self.scheduler.iter().for_each(Thread::unpark);
-        result
+    /// For a lock that is taken while no other is held, so that the wait is sure to end.
+    pub(crate) fn patience(&self) -> Patience {
+        Patience { interrupt: self.executor.interrupt.clone(), ..self.patience }
+    }
+
+    /// For a lock of a transaction. Two that each wait for the other's table end after this long.
+    pub(crate) fn patience_in_transaction(&self) -> Patience {
+        Patience {
+            limit: self.patience.limit.or(Some(self.parameters.lock_timeout())),
+            ..self.patience()
+        }
     }
 
     /// Runs `write` in the open transaction, or else in one of its own. It must add to the

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 
@@ -13,13 +13,15 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionConfig;
-use freshet_base::{Code, Error, ErrorKind, Result, STACK_BYTES};
+use freshet_base::{Code, Error, ErrorKind, Interrupt, Result, STACK_BYTES};
 use futures::StreamExt;
 use futures::stream::{AbortHandle, Abortable, abortable};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use crate::carry;
+use crate::checkpoint::interruptible;
 use crate::optimizer::optimize;
 use crate::ordering::physical_rules;
 use crate::shared::{Shared, Spool};
@@ -32,19 +34,23 @@ pub trait Sink: Sync {
     fn accept(&self, partition: usize, batch: RecordBatch) -> Result<()>;
 }
 
+/// Clones share their threads and their memory budget.
+#[derive(Clone)]
 pub struct Executor {
-    runtime: Runtime,
-    hash_joins: SessionState,
+    runtime: Arc<Runtime>,
+    hash_joins: Arc<SessionState>,
     /// Slower, but these joins can spill.
-    merge_joins: SessionState,
-    spill_folder: PathBuf,
+    merge_joins: Arc<SessionState>,
+    spill_folder: Arc<Path>,
+    /// It stops every plan that runs through this clone.
+    pub interrupt: Interrupt,
 }
 
 impl Executor {
-    pub fn new(memory_bytes: usize, spill_folder: PathBuf) -> Result<Self> {
+    pub fn new(memory_bytes: usize, spill_folder: &Path) -> Result<Self> {
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)))
-            .with_temp_file_path(&spill_folder)
+            .with_temp_file_path(spill_folder)
             .build_arc()?;
         let session = |prefer_hash_join| {
             let mut config = SessionConfig::new();
@@ -68,7 +74,17 @@ impl Executor {
             .thread_stack_size(STACK_BYTES)
             .enable_time()
             .build()?;
-        Ok(Self { runtime, hash_joins: session(true), merge_joins: session(false), spill_folder })
+        Ok(Self {
+            runtime: runtime.into(),
+            hash_joins: session(true).into(),
+            merge_joins: session(false).into(),
+            spill_folder: spill_folder.into(),
+            interrupt: Interrupt::default(),
+        })
+    }
+
+    pub fn under(&self, interrupt: Interrupt) -> Self {
+        Self { interrupt, ..self.clone() }
     }
 
     /// A share of the budget, for memory that is held outside any plan.
@@ -126,6 +142,7 @@ impl Executor {
     fn run_in(&self, session: &SessionState, plan: &LogicalPlan, sink: &impl Sink) -> Result<()> {
         let physical = session.query_planner().create_physical_plan(plan, session);
         let physical = self.runtime.block_on(physical)?;
+        let physical = interruptible(physical)?;
         let streams = {
             let _inside = self.runtime.enter();
             execute_stream_partitioned(physical, session.task_ctx()).map_err(classify)?
@@ -133,11 +150,16 @@ impl Executor {
         // Once one partition has failed, the others may be waiting for it for good.
         let (mut streams, aborts): (Vec<_>, Vec<_>) = streams.into_iter().map(abortable).unzip();
         let drain = |partition, mut stream: Abortable<SendableRecordBatchStream>| {
-            let pump = || {
-                while let Some(batch) = self.runtime.block_on(stream.next()) {
-                    sink.accept(partition, batch.map_err(classify)?)?;
+            let pump = || loop {
+                self.interrupt.check()?;
+                match self
+                    .runtime
+                    .block_on(async { timeout(Interrupt::INTERVAL, stream.next()).await })
+                {
+                    Ok(Some(batch)) => sink.accept(partition, batch.map_err(classify)?)?,
+                    Ok(None) => return Ok(()),
+                    Err(_still_working) => {}
                 }
-                Ok(())
             };
             Error::catch_panic(pump).inspect_err(|_| aborts.iter().for_each(AbortHandle::abort))
         };

@@ -5,6 +5,7 @@
 //! Internal to Freshet: no stable API.
 
 pub mod asof;
+mod checkpoint;
 mod clock;
 mod executor;
 mod expression;

@@ -26,6 +26,7 @@ mod sniff;
 mod stage;
 mod survey;
 mod transfer;
+mod unfinished;
 mod unload;
 
 pub use convert::Target;
@@ -38,4 +39,5 @@ pub use rows::{Fault, Place, batch_from, scan, staged_columns};
 pub use stage::{StageFolder, StagedFile};
 pub use survey::{Progress, infer_schema};
 pub use transfer::{Upload, download};
+pub use unfinished::OpenFiles;
 pub use unload::{Unloaded, Unloader};

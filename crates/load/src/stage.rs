@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use chrono::DateTime;
-use freshet_base::{Code, Error, Result};
+use freshet_base::{Code, Error, Result, Timestamp};
 use md5::{Digest, Md5};
 use regex::Regex;
 use url::Url;
@@ -159,6 +159,15 @@ impl StagedFile {
     /// Differs when its contents do.
     pub fn stamp(&self) -> String {
         format!("{} {}", self.size, self.modified.as_nanos())
+    }
+
+    pub fn modified_at(&self) -> Timestamp {
+        Timestamp::default() + self.modified
+    }
+
+    /// Whether it is still there as it was when it was listed.
+    pub fn is_unchanged(&self) -> bool {
+        Self::local(&self.path).is_ok_and(|now| now.stamp() == self.stamp())
     }
 
     pub fn last_modified(&self) -> String {

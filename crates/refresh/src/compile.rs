@@ -8,34 +8,50 @@ use freshet_base::{
     Code, Error, Name, ObjectId, ObjectKind, ObjectName, QualifiedName, RefreshMode, Result,
     Timestamp,
 };
-use freshet_catalog::{DynamicTable, Object, Objects, Resolver};
+use freshet_catalog::{DynamicTable, Input, Object, Objects, Resolver};
 use freshet_delta::{Program, SourceId, source_table};
 use freshet_dialect::{
-    Binder, BoundQuery, Context, Dependence, Environment, Purpose, SqlFunction, SqlView, Table,
+    Binder, BoundQuery, Context, Dependence, Environment, Purpose, Read, SqlFunction, SqlView,
+    Table,
 };
 use freshet_storage::layout_of;
 use freshet_syntax::parse_query;
 use freshet_types::{Column, KeyHash};
 
+use crate::columns::kept_wide;
 use crate::mode::Eligibility;
 use crate::{find_function, find_view, sql_functions, sql_view};
 
-/// The objects at a run's data timestamp, with what the run has since done to its own tables.
+/// The objects at a run's data timestamp, with the inputs that the run has since refreshed.
+#[derive(Default)]
 pub struct RunObjects {
     pub at_start: Arc<Objects>,
-    pub altered: HashMap<ObjectId, Arc<Object>>,
+    pub upstream: HashMap<ObjectId, Reached>,
+    /// On whose behalf, if not on the system's.
+    pub user: Option<Name>,
+}
+
+/// A dynamic table at the data timestamp of a run.
+#[derive(Clone, Debug)]
+pub struct Reached {
+    pub object: Arc<Object>,
+    /// The version that has those contents.
+    pub version: Timestamp,
+    /// In a prediction: its own refresh has yet to happen, and will do work.
+    pub may_change: bool,
 }
 
 impl RunObjects {
     pub fn new(at_start: Arc<Objects>) -> Self {
-        Self { at_start, altered: HashMap::new() }
+        Self { at_start, ..Self::default() }
     }
 
     fn source(&self, resolver: &Resolver, name: &ObjectName) -> Result<Source> {
         let object = resolver.resolve(ObjectKind::Table, name)?;
         object.expect(ObjectKind::Table)?;
         let name = self.at_start.qualified_name(&object)?;
-        Ok(Source { name, object: self.altered.get(&object.id).cloned().unwrap_or(object) })
+        let object = self.upstream.get(&object.id).map_or(object, |reached| reached.object.clone());
+        Ok(Source { name, object })
     }
 }
 
@@ -52,27 +68,54 @@ pub struct Bound {
     pub query: BoundQuery,
 }
 
-/// Holds for as long as each source keeps its identity and its columns, and each view and function
-/// its definition.
+impl Bound {
+    /// Fails if a dynamic table is read on both sides of a boundary.
+    pub fn inputs(&self) -> Result<Vec<Input>> {
+        let input = |Source { name, object }: &Source| {
+            let is_read = |beyond_boundary| {
+                self.query.reads.contains(&Read { table: name.into(), beyond_boundary })
+            };
+            if is_read(true) && is_read(false) && object.kind() == ObjectKind::DynamicTable {
+                let message = format!(
+                    "{name} is read both inside and outside DYNAMIC_TABLE_REFRESH_BOUNDARY. Choose one."
+                );
+                return Err(Error::compilation(Code::INVALID_PIPELINE, message));
+            }
+            Ok(Input { name: name.clone(), beyond_boundary: is_read(true) && !is_read(false) })
+        };
+        self.sources.iter().map(input).collect()
+    }
+}
+
+/// Holds for as long as each source keeps its identity and its columns, and the table itself and
+/// each view and function their definitions.
 #[derive(Debug)]
 pub struct Compiled {
     /// In the order of their [`SourceId`]s.
     pub sources: Vec<Source>,
-    inlined: Vec<Source>,
+    pub inlined: Vec<Source>,
     pub columns: Vec<Column>,
     /// `None` for a FULL table, which is bound anew for each refresh.
     pub program: Option<Program>,
     pub signature: String,
     pub reads_clock: bool,
+    definition: DynamicTable,
 }
 
 impl Compiled {
     pub fn new(objects: &RunObjects, table: &Object) -> Result<Self> {
-        let Bound { sources, inlined, query } = bind_to_placeholders(objects, table)?;
-        // CREATE has checked this, but a view or a function may have been replaced since.
-        let full = table.as_dynamic_table()?.mode == RefreshMode::Full;
-        let program =
-            (!full).then(|| Eligibility::of(objects, table, &query)?.into_program()).transpose()?;
+        let bound = bind_to_placeholders(objects, table)?;
+        // CREATE has checked these, but a view or a function may have been replaced since.
+        bound.inputs()?;
+        let (Bound { sources, inlined, query }, definition) =
+            (bound, table.as_dynamic_table()?.clone());
+        let program = match definition.mode {
+            RefreshMode::Full => None,
+            _ => Some(
+                Eligibility::of(objects, table, &query)?
+                    .into_program(Code::NO_LONGER_INCREMENTAL)?,
+            ),
+        };
         let describe = |column: &Column| format!("{} {}", column.name, column.sql_type);
         let mut parts: Vec<_> = query.columns.iter().map(describe).collect();
         match &program {
@@ -99,6 +142,7 @@ impl Compiled {
             reads_clock: query.dependences.iter().any(|(_, on)| *on == Dependence::Clock),
             columns: query.columns,
             program,
+            definition,
         })
     }
 
@@ -107,7 +151,12 @@ impl Compiled {
         let unchanged = |Source { name, object: then }: &Source| {
             resolver.resolve(then.kind(), &name.into()).is_ok_and(|now| Arc::ptr_eq(&now, then))
         };
-        self.inlined.iter().all(unchanged)
+        let binds_alike = |[now, then]: [&DynamicTable; 2]| {
+            (&now.query, &now.declared_columns, &now.columns, now.mode)
+                == (&then.query, &then.declared_columns, &then.columns, then.mode)
+        };
+        table.as_dynamic_table().is_ok_and(|now| binds_alike([now, &self.definition]))
+            && self.inlined.iter().all(unchanged)
             && self.sources.iter().all(|Source { name, object: then }| {
                 let now = objects.source(&resolver, &name.into());
                 now.is_ok_and(|now| {
@@ -135,7 +184,7 @@ pub fn bind(
     purpose: Purpose,
     provide: Provide,
 ) -> Result<Bound> {
-    let DynamicTable { query, declared_columns, namespace, warehouse, time_zone, .. } =
+    let DynamicTable { query, columns, declared_columns, namespace, warehouse, time_zone, .. } =
         table.as_dynamic_table()?;
     let mut resolver = Resolver::for_owner_of(&objects.at_start, table)?;
     resolver.namespace = namespace.clone().unwrap_or(resolver.namespace);
@@ -144,7 +193,7 @@ pub fn bind(
         now,
         time_zone: *time_zone,
         account: objects.at_start.require(resolver.principal.account)?.name.clone(),
-        user: Name::exact("SYSTEM"),
+        user: objects.user.clone().unwrap_or_else(|| Name::exact("SYSTEM")),
         database: resolver.namespace.database.clone(),
         schema: resolver.namespace.schema.clone(),
         warehouse: Some(warehouse.clone()),
@@ -153,10 +202,13 @@ pub fn bind(
     };
     let declared: Vec<_> =
         declared_columns.iter().map(|column| (column.name.clone(), column.sql_type)).collect();
-    let mut finder =
-        SourceFinder { objects, resolver, provide, found: Vec::new(), inlined: Vec::new() };
-    let bound =
-        Binder::new(&mut finder, &context).bind_definition(&*parse_query(query)?, &declared)?;
+    let (query, found, inlined) = (parse_query(query)?, Vec::new(), Vec::new());
+    let mut finder = SourceFinder { objects, resolver, provide, found, inlined };
+    let mut bound = Binder::new(&mut finder, &context).bind_definition(&query, &declared)?;
+    if let Some(wide) = kept_wide(columns, &bound.columns) {
+        finder.inlined.clear();
+        bound = Binder::new(&mut finder, &context).bind_definition(&query, &wide)?;
+    }
     if finder.found.is_empty() {
         return Err(Error::compilation(
             Code::INVALID_PIPELINE,

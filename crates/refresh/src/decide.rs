@@ -13,8 +13,10 @@ pub struct Facts<'a> {
     /// `None` before the first refresh.
     pub contents: Option<&'a Contents>,
     pub sources: Vec<SourceFacts<'a>>,
-    /// Of the query as it compiles now.
-    pub signature: &'a str,
+    /// The reason that a change to its definition has left.
+    pub pending_rebuild: Option<&'a str>,
+    /// Why the query as it compiles now would not have written the same rows.
+    pub obstacle: Option<&'a str>,
     /// A source has been written to, or the query reads the clock.
     pub changed: bool,
     /// See [`freshet_delta::Program::changed_share`].
@@ -44,6 +46,13 @@ pub enum Decision {
 }
 
 impl Decision {
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Reinitialize { reason } | Self::Overwrite { reason } => Some(reason),
+            Self::NoData | Self::Incremental | Self::Build => None,
+        }
+    }
+
     pub fn action(&self, mode: RefreshMode) -> Action {
         match self {
             Self::NoData => Action::NoData,
@@ -56,6 +65,9 @@ impl Decision {
 
 pub fn decide(facts: &Facts) -> Decision {
     let Some(contents) = facts.contents else { return Decision::Build };
+    if let Some(reason) = facts.pending_rebuild {
+        return Decision::Reinitialize { reason: reason.to_owned() };
+    }
     let rebuild = |reason: String| match facts.mode {
         RefreshMode::Full => Decision::Build,
         _ => Decision::Reinitialize { reason },
@@ -67,10 +79,8 @@ pub fn decide(facts: &Facts) -> Decision {
     {
         return rebuild(format!("Source {} was replaced.", replaced.name));
     }
-    if contents.signature != facts.signature {
-        return rebuild(
-            "The columns of a source, a view, a function or the refresh program changed.".into(),
-        );
+    if let Some(reason) = facts.obstacle {
+        return rebuild(reason.to_owned());
     }
     if contents.suspect {
         return rebuild("An earlier refresh found the stored rows inconsistent.".into());
@@ -108,6 +118,7 @@ mod tests {
             helpers: Vec::new(),
             suspect: false,
             bare: false,
+            key: Vec::new(),
         };
         spoil(&mut contents);
         let [database, schema, name] = ["D", "S", "T"].map(Name::exact);
@@ -117,7 +128,8 @@ mod tests {
             mode,
             contents: Some(&contents),
             sources,
-            signature: "same",
+            pending_rebuild: None,
+            obstacle: (contents.signature != "same").then_some("changed"),
             changed: changed_rows > 0,
             changed_share: changed_rows as f64 / rows as f64,
         };

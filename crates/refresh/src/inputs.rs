@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, RefreshMode, Result, Timestamp};
-use freshet_catalog::{Contents, Object};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, Timestamp};
+use freshet_catalog::{ChangedInput, Contents, Object};
 use freshet_delta::{SourceId, Volume};
 use freshet_storage::{Changes, Layout, Store, Version, layout_of};
 
 use crate::Refresher;
 use crate::compile::Compiled;
-use crate::decide::{ADAPTIVE_MIN_ROWS, Decision, Facts, SourceFacts, decide};
+use crate::decide::ADAPTIVE_MIN_ROWS;
 
 /// For the hash of a row and its place in a table of hashes.
 const NETTING_BYTES_PER_ROW: usize = 40;
@@ -39,6 +39,12 @@ impl SourceView {
         to: Timestamp,
     ) -> Result<Self> {
         let from = contents.and_then(|contents| contents.consumed(source.id)).unwrap_or(to);
+        if from > to {
+            return Err(Error::new(
+                Code::CONFLICT,
+                format!("{} has been read at a later time.", source.name),
+            ));
+        }
         Ok(Self {
             id: source.id,
             layout: layout_of(source.columns()),
@@ -60,57 +66,43 @@ impl SourceView {
 }
 
 impl Inputs {
+    /// See [`freshet_delta::Program::changed_share`].
+    pub fn changed_share(&self) -> f64 {
+        let volume = |SourceId(place)| self.sources[place].volume();
+        self.compiled.program.as_ref().map_or(1.0, |program| program.changed_share(volume))
+    }
+
     /// A reload looks like the largest of changes, and may be none. So may an update of a small
-    /// table in columns that are not read. Such changes are netted before they are judged.
-    pub fn decide(
-        &mut self,
-        refresher: &Refresher,
-        mode: RefreshMode,
-        contents: Option<&Contents>,
-    ) -> Result<Decision> {
-        let changed = self.sources.iter().any(|source| source.changes.rows() > 0);
-        let gross = decide(&self.facts(mode, contents, changed));
-        let (Some(program), Decision::Incremental | Decision::Overwrite { .. }) =
-            (&self.compiled.program, &gross)
-        else {
-            return Ok(gross);
-        };
+    /// table in columns that are not read. This nets the first kind, and with `small` the second.
+    pub fn net(&mut self, refresher: &Refresher, small: bool) -> Result<()> {
+        let Some(program) = &self.compiled.program else { return Ok(()) };
         for (place, source) in self.sources.iter_mut().enumerate() {
             let rows = source.changes.rows();
             let reloaded = source.changes.deleted.rows() == source.before.rows();
-            let misleads = gross != Decision::Incremental && rows < ADAPTIVE_MIN_ROWS;
             let memory = refresher.executor.reservation("netting");
-            if (reloaded || misleads)
+            if (reloaded || (small && rows < ADAPTIVE_MIN_ROWS))
                 && memory.try_grow(NETTING_BYTES_PER_ROW * rows as usize).is_ok()
             {
                 let read = source.layout.project(&program.columns_read(SourceId(place)));
                 source.changes.net(&read, refresher.store.sizes().chunk_rows)?;
             }
         }
-        Ok(decide(&self.facts(mode, contents, changed)))
+        Ok(())
     }
 
-    fn facts<'a>(
-        &'a self,
-        mode: RefreshMode,
-        contents: Option<&'a Contents>,
-        changed: bool,
-    ) -> Facts<'a> {
-        let Compiled { program, signature, reads_clock, sources, .. } = &*self.compiled;
-        let sources = sources.iter().zip(&self.sources);
-        let sources = sources.map(|(source, view)| SourceFacts {
-            name: &source.name,
-            id: view.id,
-            rows: view.current.rows(),
+    /// The sources that have been written to.
+    pub fn changed(&self) -> Vec<ChangedInput> {
+        let sources = self.compiled.sources.iter().zip(&self.sources);
+        let changed = sources.filter(|(_, view)| view.changes.rows() > 0).map(|(source, view)| {
+            ChangedInput {
+                name: source.name.clone(),
+                is_dynamic: source.object.kind() == ObjectKind::DynamicTable,
+                inserted_rows: view.changes.inserted.rows(),
+                deleted_rows: view.changes.deleted.rows(),
+                added_segments: view.current.segments_not_in(&view.before),
+                removed_segments: view.before.segments_not_in(&view.current),
+            }
         });
-        let volume = |SourceId(place)| self.sources[place].volume();
-        Facts {
-            mode,
-            contents,
-            sources: sources.collect(),
-            signature,
-            changed: changed || *reads_clock,
-            changed_share: program.as_ref().map_or(1.0, |program| program.changed_share(volume)),
-        }
+        changed.collect()
     }
 }

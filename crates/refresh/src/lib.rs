@@ -1,30 +1,45 @@
 //! One dynamic table's next step: decide it, run it, commit it.
 //!
-//! A *run* locks some dynamic tables and all that they read, chooses one data timestamp, and
-//! refreshes them in order. For each table, the rows, the helper tables, the source versions
-//! consumed and the history record are one commit.
+//! A *run* chooses one data timestamp for some dynamic tables and all that is upstream of them, and
+//! gives each a place in the queue for its lock. So every table meets data timestamps in rising
+//! order, and a slow table holds up only its readers. For each table, the rows, the helper tables,
+//! the source versions consumed and the history record are one commit.
 //!
 //! Internal to Freshet: no stable API.
 
+mod activity;
+mod attempt;
+mod columns;
 mod compile;
-mod create;
 mod crews;
 mod decide;
+mod define;
+mod evolve;
 mod explain;
+mod frozen;
 mod inlined;
 mod inputs;
+mod keys;
 mod mode;
 mod pipeline;
+mod plan;
+mod predict;
 mod refresh;
 mod refresher;
 mod run;
+mod scheduling;
 mod verify;
 mod workspace;
 
+pub use columns::{bind_over_columns, columns_named_in};
+pub use define::Definer;
 pub use explain::Explained;
 pub use freshet_delta::{Operator, Work};
-pub use freshet_schedule::Graph;
+pub use frozen::Region;
 pub use inlined::{find_function, find_view, sql_functions, sql_view};
-pub use pipeline::check_pipeline;
-pub use refresher::{Refreshed, Refresher};
+pub use pipeline::{graph_of, reads_of};
+pub use predict::Prediction;
+pub use refresher::Refresher;
+pub use run::{Caller, Refreshed, Request, Run};
+pub use scheduling::{MAX_FAILURES, Scheduling};
 pub use verify::{Discrepancy, Verification};

@@ -37,13 +37,13 @@ impl Eligibility {
         )))
     }
 
-    pub fn into_program(self) -> Result<Program> {
+    /// `code` is that of the error.
+    pub fn into_program(self, code: Code) -> Result<Program> {
         match self {
             Self::Incremental(program) => Ok(program),
-            Self::FullOnly(reason) => Err(Error::compilation(
-                Code::NOT_DETERMINISTIC,
-                format!("{reason} Use REFRESH_MODE = FULL."),
-            )),
+            Self::FullOnly(reason) => {
+                Err(Error::compilation(code, format!("{reason} Use REFRESH_MODE = FULL.")))
+            }
         }
     }
 }
@@ -61,6 +61,8 @@ pub fn resolve_mode(
     match (asked, Eligibility::of(objects, table, query)?) {
         (RefreshMode::Auto, Eligibility::FullOnly(reason)) => Ok((RefreshMode::Full, Some(reason))),
         (RefreshMode::Auto, _) => Ok((RefreshMode::Adaptive, None)),
-        (_, eligibility) => eligibility.into_program().map(|_| (asked, None)),
+        (_, eligibility) => {
+            eligibility.into_program(Code::NOT_DETERMINISTIC).map(|_| (asked, None))
+        }
     }
 }

@@ -3,57 +3,68 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectKind, QualifiedName, Result};
-use freshet_catalog::{Object, Objects, Resolver};
+use freshet_base::{Code, Error, ObjectKind, Result};
+use freshet_catalog::{Input, Object, Objects, Resolver};
 use freshet_schedule::{Graph, Node};
 
 use crate::compile::{RunObjects, bind_to_placeholders};
 use crate::find_view;
 
-/// The graph of `objects`, or the one that they would have once `candidate` takes its name.
-pub fn graph_of(objects: &Arc<Objects>, candidate: Option<&Object>) -> Result<Graph> {
-    let candidate_name = candidate.map(|table| objects.qualified_name(table)).transpose()?;
-    let is_replaced = |table: &&Object| {
-        candidate.is_some_and(|new| (new.parent, &new.name) == (table.parent, &table.name))
+/// The tables, views and functions that `table` uses, directly or through one another, each with
+/// whether it is beyond a boundary. A name that resolves to nothing is for the refresh to report.
+pub fn reads_of(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(Arc<Object>, bool)>> {
+    let (definition, resolver) =
+        (table.as_dynamic_table()?, Resolver::for_owner_of(objects, table)?);
+    let resolve = |input: &Input| {
+        Some((
+            resolver.find(ObjectKind::Table, &(&input.name).into()).ok()??,
+            input.beyond_boundary,
+        ))
     };
-    let existing = objects.of_kind(ObjectKind::DynamicTable).map(|table| &**table);
+    // What a view or a function reads today is known only by binding it.
+    let is_view = |input: &Input| find_view(&resolver, &(&input.name).into()).is_some();
+    if (definition.indirect || definition.inputs.iter().any(is_view))
+        && let Ok(bound) = bind_to_placeholders(&RunObjects::new(objects.clone()), table)
+        && let Ok(inputs) = bound.inputs()
+    {
+        let inlined: BTreeMap<_, _> =
+            bound.inlined.into_iter().map(|it| (it.object.id, (it.object, false))).collect();
+        return Ok(inputs.iter().filter_map(resolve).chain(inlined.into_values()).collect());
+    }
+    Ok(definition.inputs.iter().filter_map(resolve).collect())
+}
 
+pub fn graph_of(objects: &Arc<Objects>) -> Result<Graph> {
     let mut nodes = BTreeMap::new();
-    for table in existing.filter(|table| !is_replaced(table)).chain(candidate) {
-        let (definition, resolver) =
-            (table.as_dynamic_table()?, Resolver::for_owner_of(objects, table)?);
-        // A name that resolves to nothing is for the table's refresh to report.
-        let dynamic_table = |name: &QualifiedName| match candidate {
-            Some(new) if Some(name) == candidate_name.as_ref() => Some(new.id),
-            _ => {
-                let input = resolver.find(ObjectKind::Table, &name.into()).ok()??;
-                (input.kind() == ObjectKind::DynamicTable).then_some(input.id)
-            }
+    for table in objects.of_kind(ObjectKind::DynamicTable) {
+        let (definition, reads) = (table.as_dynamic_table()?, reads_of(objects, table)?);
+        let inputs = |side| {
+            let inputs = reads
+                .iter()
+                .filter(|(it, beyond)| *beyond == side && it.kind() == ObjectKind::DynamicTable);
+            inputs.map(|(input, _)| input.id).collect()
         };
-        // What a view or a function reads today is known only by binding it.
-        let is_view = |name: &QualifiedName| find_view(&resolver, &name.into()).is_some();
-        let bound = (definition.indirect || definition.inputs.iter().any(is_view))
-            .then(|| bind_to_placeholders(&RunObjects::new(objects.clone()), table));
-        let upstream = match bound {
-            Some(Ok(bound)) => {
-                bound.sources.iter().filter_map(|source| dynamic_table(&source.name)).collect()
-            }
-            _ => definition.inputs.iter().filter_map(dynamic_table).collect(),
+        let node = Node {
+            target_lag: definition.target_lag.filter(|_| !definition.requires_user),
+            suspended: definition.suspension.is_some(),
+            upstream: inputs(false),
+            beyond_boundary: inputs(true),
         };
-        let (target_lag, suspended) = (definition.target_lag, definition.suspended_at.is_some());
-        nodes.insert(table.id, Node { target_lag, suspended, upstream });
+        nodes.insert(table.id, node);
     }
     Ok(Graph::new(nodes))
 }
 
-/// The graph once `table` takes its name, unless that has a cycle or lags at odds.
-pub fn check_pipeline(objects: &Arc<Objects>, table: &Object) -> Result<Graph> {
-    let graph = graph_of(objects, Some(table))?;
+/// Fails if `table` would close a cycle, or put the lags of its pipeline at odds.
+pub fn check_pipeline(objects: &Objects, table: &Object) -> Result<()> {
+    let objects = Arc::new(objects.with(Arc::new(table.clone()))?);
+    let graph = graph_of(&objects)?;
     check_acyclic(&graph, table)?;
-    let Some((reader, input)) = graph.lag_conflict() else { return Ok(graph) };
+    let Some((reader, input)) = graph.lag_conflict(table.id) else { return Ok(()) };
     let describe = |id| {
-        let table = if id == table.id { table } else { objects.require(id)? };
-        Ok::<_, Error>(format!("{} ('{}')", table.name, table.as_dynamic_table()?.target_lag))
+        let table = objects.require(id)?;
+        let lag = table.as_dynamic_table()?.target_lag.map(|lag| lag.to_string());
+        Ok::<_, Error>(format!("{} ('{}')", table.name, lag.unwrap_or_default()))
     };
     let (reader, input) = (describe(reader)?, describe(input)?);
     let message = format!(

@@ -1,74 +1,139 @@
-use std::sync::Arc;
-use std::time::Duration;
+//! The way in: what is due, and runs that refresh it.
 
-use freshet_base::{Error, ObjectId, Result};
-use freshet_catalog::{Object, Objects, RefreshRecord, Trigger};
-use freshet_delta::Work;
+use std::sync::Arc;
+
+use freshet_base::{Code, ObjectId, QueryId, Result};
+use freshet_catalog::{Object, Objects, Outcome, RefreshRecord};
 use freshet_execute::Executor;
-use freshet_schedule::{Due, Graph, Past, next_due};
+use freshet_schedule::{Due, Ending, Graph, Past, next_due};
 use freshet_storage::Store;
 use parking_lot::Mutex;
 
+use crate::activity::Activity;
 use crate::compile::{Compiled, RunObjects};
 use crate::crews::Crews;
 use crate::pipeline::graph_of;
-use crate::run::Run;
+use crate::run::{Newcomer, Occasion};
+use crate::{Refreshed, Request, Run};
 
 const MAX_CACHED_PROGRAMS: usize = 4096;
+/// How often a manual refresh starts over because its pipeline was redefined while it waited.
+const MAX_RESTARTS: usize = 3;
 
 pub struct Refresher {
     pub(crate) store: Arc<Store>,
-    pub(crate) executor: Arc<Executor>,
+    pub(crate) executor: Executor,
     pub(crate) crews: Crews,
+    pub(crate) activity: Activity,
+    /// Held while a run chooses its data timestamp and joins the queues.
+    pub(crate) starting: Mutex<()>,
     programs: quick_cache::sync::Cache<ObjectId, Arc<Compiled>>,
     graph: Mutex<(Arc<Objects>, Arc<Graph>)>,
 }
 
-/// How one table fared in a run.
-#[derive(Debug)]
-pub struct Refreshed {
-    pub record: RefreshRecord,
-    pub error: Option<Error>,
-    /// Of each operator, if the refresh was an incremental step.
-    pub work: Vec<Work>,
-    /// The table itself and the dynamic tables that it reads, directly or not.
-    pub pipeline_size: usize,
-}
-
 impl Refresher {
-    pub fn new(store: Arc<Store>, executor: Arc<Executor>) -> Self {
+    pub fn new(store: Arc<Store>, executor: Executor) -> Self {
         let programs = quick_cache::sync::Cache::new(MAX_CACHED_PROGRAMS);
-        Self { store, executor, crews: Crews::default(), programs, graph: Mutex::default() }
+        let (crews, activity, starting, graph) = Default::default();
+        Self { store, executor, crews, activity, starting, programs, graph }
     }
 
-    /// Refreshes `tables` and all that they read, at one data timestamp. Reports on those of
-    /// `tables` that still exist. A failed refresh is in its report, and is no error of the run.
-    pub fn refresh(&self, tables: &[ObjectId], trigger: Trigger) -> Result<Vec<Refreshed>> {
-        let mut run =
-            Run::start(self, trigger, |objects| Ok((self.graph(objects)?, tables.to_vec())))?;
-        run.refresh_all()?;
-        run.finish(tables)
+    /// Refreshes `tables` and all that is upstream of them, at one data timestamp, durably. Reports
+    /// on those of `tables` that still exist.
+    pub fn refresh(&self, tables: &[ObjectId], request: &Request) -> Result<Vec<Refreshed>> {
+        let conflicts =
+            |table: &Refreshed| table.error().is_some_and(|it| it.code() == Code::CONFLICT);
+        let run = || Run::start(self, tables, request.clone(), None)?.finish(|_| {});
+        let mut done = run()?;
+        for _ in 0..MAX_RESTARTS {
+            if done.values().any(conflicts) {
+                done = run()?;
+            }
+        }
+        self.store.catalog().save()?;
+        Ok(tables.iter().filter_map(|table| done.remove(table)).collect())
+    }
+
+    /// Fills a table that is not in the catalog yet, and commits it with `replaced` gone.
+    pub fn create(
+        &self,
+        table: Arc<Object>,
+        replaced: Option<ObjectId>,
+        request: Request,
+    ) -> Result<()> {
+        let (id, newcomer) = (table.id, Some(Newcomer { table, replaced }));
+        let done = Run::start(self, &[id], request, newcomer)?.finish(|_| {})?;
+        done.get(&id).and_then(Refreshed::error).cloned().map_or(Ok(()), Err)
     }
 
     pub fn next_due(&self) -> Result<Option<Due>> {
-        let catalog = self.store.catalog();
+        let (catalog, attempts) = (self.store.catalog(), self.activity.attempts());
         let objects = catalog.objects();
-        let past = |table| match catalog.progress(table) {
-            Some(progress) => {
-                Past { attempted_at: progress.attempted_at, duration: progress.duration }
-            }
-            None => {
-                let created_at = objects.get(table).map(|table| table.created_at);
-                Past { attempted_at: created_at.unwrap_or_default(), duration: Duration::ZERO }
+        let past = |table| {
+            let created_at =
+                || objects.get(table).map(|table| table.created_at).unwrap_or_default();
+            let (progress, underway) = (catalog.progress(table), attempts.get(&table).copied());
+            let progress = progress.as_deref();
+            Past {
+                attempted_at: underway
+                    .or(progress.map(|it| it.attempted_at))
+                    .unwrap_or_else(created_at),
+                duration: progress.map(|it| it.duration).unwrap_or_default(),
+                ending: match progress.and_then(|it| it.outcome.as_ref()) {
+                    Some(outcome) if outcome.is_failure() => Ending::Failed,
+                    Some(Outcome::UpstreamFailed { .. }) => Ending::UpstreamFailed,
+                    _ => Ending::Sound,
+                },
+                busy: underway.is_some(),
             }
         };
         Ok(next_due(&*self.graph(&objects)?, past, catalog.clock().now()))
     }
 
+    /// Queues the refreshes of `due`, and records those that it skips.
+    pub fn start(&self, due: &Due, request: Request) -> Result<Run<'_>> {
+        if !due.skipped.is_empty() {
+            self.skip(&due.skipped, request.clone())?;
+        }
+        Run::start(self, &due.tables, request, None)
+    }
+
+    fn skip(&self, tables: &[ObjectId], request: Request) -> Result<()> {
+        let (snapshot, began_at) = (self.store.snapshot(), self.store.catalog().clock().now());
+        let (graph, objects, data_timestamp) =
+            (self.graph(&snapshot.objects)?, snapshot.objects, snapshot.at);
+        let occasion = Occasion {
+            refresher: self,
+            request,
+            objects,
+            graph,
+            data_timestamp,
+            began_at,
+            newcomer: None,
+        };
+        for &table in tables.iter().filter(|&&table| occasion.objects.get(table).is_some()) {
+            self.activity.note_skip(table, began_at);
+            let outcome =
+                Outcome::Skipped { message: "The previous refresh has not ended.".into() };
+            self.store.catalog().note(&RefreshRecord { outcome, ..occasion.record(table)? })?;
+        }
+        Ok(())
+    }
+
+    /// The refreshes that are queued or running.
+    pub fn underway(&self) -> Vec<RefreshRecord> {
+        self.activity.records()
+    }
+
+    /// Whether there is such a refresh.
+    pub fn cancel(&self, id: QueryId) -> bool {
+        self.activity.cancel(id)
+    }
+
     pub fn graph(&self, objects: &Arc<Objects>) -> Result<Arc<Graph>> {
         let mut cached = self.graph.lock();
         if !Arc::ptr_eq(&cached.0, objects) {
-            *cached = (objects.clone(), Arc::new(graph_of(objects, None)?));
+            *cached = (objects.clone(), Arc::new(graph_of(objects)?));
         }
         Ok(cached.1.clone())
     }

@@ -1,255 +1,159 @@
-//! Some dynamic tables and all that they read, refreshed in order at one data timestamp.
+//! Some dynamic tables and all that is upstream of them, refreshed at one data timestamp. A table
+//! goes as soon as its inputs are done, beside any others that can.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, mpsc};
+use std::thread;
 
-use freshet_base::{Code, Error, ObjectId, QueryId, Result, Timestamp};
-use freshet_catalog::{
-    Action, Commit, Contents, Object, ObjectChange, Objects, Outcome, Progress, RefreshRecord,
-    Trigger,
-};
+use freshet_base::{Error, Name, ObjectId, Result, STACK_BYTES, Timestamp};
+use freshet_catalog::{Object, Objects, RefreshRecord, Trigger};
 use freshet_delta::Work;
 use freshet_schedule::Graph;
-use freshet_storage::{TableLock, Transaction};
+use freshet_storage::Patience;
 
-use crate::compile::RunObjects;
-use crate::decide::Decision;
-use crate::pipeline::check_acyclic;
-use crate::refresh::{Prepared, Refresh};
-use crate::{Refreshed, Refresher};
+use crate::Refresher;
+use crate::attempt::Turn;
+use crate::compile::Reached;
 
-pub struct Run<'a> {
-    refresher: &'a Refresher,
-    trigger: Trigger,
-    graph: Arc<Graph>,
-    order: Vec<ObjectId>,
-    /// On all of `order`, from before the data timestamp was chosen. So the latest version of an
-    /// upstream table is the one at exactly that timestamp.
-    _lock: TableLock,
-    objects: RunObjects,
-    data_timestamp: Timestamp,
-    began_at: Timestamp,
-    done: HashMap<ObjectId, (RefreshRecord, Option<Error>)>,
-    work: HashMap<ObjectId, Vec<Work>>,
-    /// Refreshes that changed no row. They go with the next commit.
-    unsaved: Commit,
+/// Within one run.
+const MAX_SIDE_BY_SIDE: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub trigger: Trigger,
+    /// For the lock of each table. Its interrupt ends the whole run.
+    pub patience: Patience,
+    /// With COPY SESSION.
+    pub caller: Option<Caller>,
 }
 
-/// Whether the table is in the catalog already, or enters it with its first rows.
-#[derive(Clone, Copy)]
-enum Standing {
-    Existing,
-    New { replaced: Option<ObjectId> },
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub user: Name,
+    pub warehouse: Name,
+}
+
+/// How one table fared in a run.
+#[derive(Debug)]
+pub struct Refreshed {
+    pub record: RefreshRecord,
+    /// Of each operator, if the refresh was an incremental step.
+    pub work: Vec<Work>,
+    /// The table itself and all that is upstream of it.
+    pub pipeline_size: usize,
+    pub(crate) reached: Result<Reached>,
+}
+
+impl Refreshed {
+    pub fn error(&self) -> Option<&Error> {
+        self.reached.as_ref().err()
+    }
+}
+
+/// A table that enters the catalog with its first rows.
+pub(crate) struct Newcomer {
+    pub table: Arc<Object>,
+    pub replaced: Option<ObjectId>,
+}
+
+/// What the tables of a run share.
+pub(crate) struct Occasion<'a> {
+    pub refresher: &'a Refresher,
+    pub request: Request,
+    pub objects: Arc<Objects>,
+    pub graph: Arc<Graph>,
+    pub data_timestamp: Timestamp,
+    pub began_at: Timestamp,
+    pub newcomer: Option<Newcomer>,
+}
+
+/// Its tables count as busy from its start until their turns are over, or it is dropped.
+pub struct Run<'a> {
+    occasion: Occasion<'a>,
+    /// Each after its inputs.
+    turns: Vec<Turn<'a>>,
 }
 
 impl<'a> Run<'a> {
-    /// `choose` gives the graph and the tables to refresh, for some state of the objects.
-    pub fn start(
+    pub(crate) fn start(
         refresher: &'a Refresher,
-        trigger: Trigger,
-        choose: impl Fn(&Arc<Objects>) -> Result<(Arc<Graph>, Vec<ObjectId>)>,
+        tables: &[ObjectId],
+        request: Request,
+        newcomer: Option<Newcomer>,
     ) -> Result<Self> {
-        let store = &refresher.store;
-        let plan = |objects: &Arc<Objects>| {
-            let (graph, tables) = choose(objects)?;
-            let order = graph
-                .with_upstream(tables.into_iter().filter(|&table| objects.get(table).is_some()));
-            Ok::<_, Error>((graph, order))
+        let (store, _in_order) = (&refresher.store, refresher.starting.lock());
+        let (began_at, snapshot) = (store.catalog().clock().now(), store.snapshot());
+        let objects = match &newcomer {
+            Some(Newcomer { table, .. }) => Arc::new(snapshot.objects.with(table.clone())?),
+            None => snapshot.objects,
         };
-        loop {
-            let (_, locked) = plan(&store.catalog().objects())?;
-            let lock = store.lock(&locked)?;
-            let (began_at, snapshot) = (store.catalog().clock().now(), store.snapshot());
-            let (graph, order) = plan(&snapshot.objects)?;
-            // Otherwise the pipeline changed while we waited.
-            if order == locked {
-                return Ok(Self {
-                    refresher,
-                    trigger,
-                    graph,
-                    order,
-                    _lock: lock,
-                    objects: RunObjects::new(snapshot.objects),
-                    data_timestamp: snapshot.at,
-                    began_at,
-                    done: HashMap::new(),
-                    work: HashMap::new(),
-                    unsaved: Commit::default(),
-                });
-            }
-        }
-    }
-
-    pub fn refresh_all(&mut self) -> Result<()> {
-        for id in self.order.clone() {
-            let table = self.objects.at_start.require(id)?.clone();
-            let (record, outcome) = self.attempt(&table, Standing::Existing)?;
-            if let Err(error) = &outcome {
-                self.note_failure(&record, error);
-            }
-            self.done.insert(id, (record, outcome.err()));
-        }
-        Ok(())
-    }
-
-    /// Fills a table that is not in the catalog yet, and commits it with `replaced` gone.
-    pub fn create(mut self, table: &Arc<Object>, replaced: Option<ObjectId>) -> Result<()> {
-        let (_, outcome) = self.attempt(table, Standing::New { replaced })?;
-        self.finish(&[])?;
-        outcome
-    }
-
-    pub fn finish(mut self, wanted: &[ObjectId]) -> Result<Vec<Refreshed>> {
-        let mut transaction = Transaction::default();
-        transaction.catalog = self.unsaved;
-        self.refresher.store.commit(transaction)?;
-        let report = |table: &ObjectId| {
-            let (record, error) = self.done.remove(table)?;
-            Some(Refreshed {
-                record,
-                error,
-                work: self.work.remove(table).unwrap_or_default(),
-                pipeline_size: self.graph.with_upstream([*table]).len(),
-            })
+        let graph = refresher.graph(&objects)?;
+        let order =
+            graph.with_upstream(tables.iter().copied().filter(|&it| objects.get(it).is_some()));
+        let occasion = Occasion {
+            refresher,
+            request,
+            objects,
+            graph,
+            data_timestamp: snapshot.at,
+            began_at,
+            newcomer,
         };
-        Ok(wanted.iter().filter_map(report).collect())
+        let turns = order.into_iter().map(|table| Turn::queue(&occasion, table));
+        Ok(Self { turns: turns.collect::<Result<_>>()?, occasion })
     }
 
-    /// The outer error is the run's, and the inner one the table's.
-    fn attempt(
-        &mut self,
-        table: &Arc<Object>,
-        standing: Standing,
-    ) -> Result<(RefreshRecord, Result<()>)> {
-        let (catalog, definition) = (self.refresher.store.catalog(), table.as_dynamic_table()?);
-        let progress = catalog.progress(table.id);
-        let contents = progress.as_ref().and_then(|progress| progress.contents.as_ref());
-        let mut record = RefreshRecord {
-            table: table.id,
-            name: self.objects.at_start.qualified_name(table)?,
-            query_id: QueryId::random()?,
-            trigger: self.trigger,
-            data_timestamp: self.data_timestamp,
-            previous_data_timestamp: contents.map(|contents| contents.data_timestamp),
-            target_lag: self.graph.lag(table.id),
-            started_at: catalog.clock().now(),
-            ended_at: catalog.clock().now(),
-            warehouse: definition.warehouse.clone(),
-            action: Decision::Build.action(definition.mode),
-            reinit_reason: None,
-            outcome: Outcome::Succeeded(Default::default()),
-        };
-        catalog.clock().tick();
-        if let Some(error) = self.upstream_failure(table.id) {
-            record.outcome = Outcome::UpstreamFailed { message: error.message().to_owned() };
-            return Ok((record, Err(error)));
-        }
+    /// A failed refresh is in its report, and is no error of the run. `ended` hears of each table
+    /// once that is free again.
+    pub fn finish(self, ended: impl Fn(&Refreshed) + Sync) -> Result<HashMap<ObjectId, Refreshed>> {
+        let Self { occasion, turns: mut waiting } = self;
+        let (occasion, graph, ended) = (&occasion, &*occasion.graph, &ended);
+        let is_chain = waiting
+            .windows(2)
+            .all(|pair| graph.upstream(pair[1].table()).contains(&pair[0].table()));
+        let in_line = is_chain || occasion.refresher.store.catalog().clock().is_virtual();
 
-        let outcome = Error::catch_panic(|| {
-            check_acyclic(&self.graph, table)?;
-            let (refresher, upstream) = (self.refresher, self.graph.upstream(table.id));
-            let refresh = Refresh { refresher, objects: &self.objects, table, upstream, contents };
-            let prepared = refresh.prepare(&mut record)?;
-            self.commit(prepared, &mut record, standing)
-        });
-        if let Err(error) = &outcome {
-            record.ended_at = catalog.clock().now();
-            record.outcome = Outcome::Failed {
-                code: error.code().to_string(),
-                message: error.message().to_owned(),
-            };
-        }
-        let (trigger, millis) = (self.trigger, self.data_timestamp.millis());
-        let context = format!(
-            "Failed to refresh dynamic table {} with refresh_trigger {trigger} at data_timestamp {millis} because of the error",
-            record.name
-        );
-        Ok((record, outcome.map_err(|error| error.context(context))))
-    }
-
-    fn upstream_failure(&self, table: ObjectId) -> Option<Error> {
-        let failures = self.graph.with_upstream([table]).into_iter().filter_map(|input| match self
-            .done
-            .get(&input)?
-        {
-            (RefreshRecord { name, outcome: Outcome::Failed { message, .. }, .. }, _) => {
-                Some((name.to_string(), message))
+        let (mut done, mut running) = (HashMap::<ObjectId, Refreshed>::new(), HashSet::new());
+        let (sender, receiver) = mpsc::channel();
+        thread::scope(|scope| {
+            while !waiting.is_empty() || !running.is_empty() {
+                // On a cycle an input comes later, and is not waited for.
+                let mut unfinished = running.clone();
+                for turn in std::mem::take(&mut waiting) {
+                    let (table, inputs) = (turn.table(), graph.upstream(turn.table()));
+                    if running.len() >= MAX_SIDE_BY_SIDE
+                        || inputs.iter().any(|it| unfinished.contains(it))
+                    {
+                        unfinished.insert(table);
+                        waiting.push(turn);
+                        continue;
+                    }
+                    let attempt = turn.after(occasion, &done);
+                    let work = move || {
+                        let refreshed = attempt.run();
+                        ended(&refreshed);
+                        refreshed
+                    };
+                    if in_line {
+                        done.insert(table, work());
+                        continue;
+                    }
+                    let (builder, sender) =
+                        (thread::Builder::new().stack_size(STACK_BYTES), sender.clone());
+                    builder.spawn_scoped(scope, move || {
+                        sender.send(Error::catch_panic(|| Ok(work()))).ok()
+                    })?;
+                    running.insert(table);
+                    unfinished.insert(table);
+                }
+                let first = (!running.is_empty()).then(|| receiver.recv()).transpose()?;
+                for refreshed in first.into_iter().chain(receiver.try_iter()) {
+                    let refreshed = refreshed?;
+                    running.remove(&refreshed.record.table);
+                    done.insert(refreshed.record.table, refreshed);
+                }
             }
-            _ => None,
-        });
-        let (names, causes): (Vec<_>, Vec<_>) = failures.unzip();
-        let message = format!(
-            "Some inputs failed to refresh: [{}]. The first error was: {}",
-            names.join(", "),
-            causes.first()?
-        );
-        Some(Error::new(Code::UPSTREAM_FAILED, message))
-    }
-
-    fn commit(
-        &mut self,
-        prepared: Prepared,
-        record: &mut RefreshRecord,
-        standing: Standing,
-    ) -> Result<()> {
-        let Prepared { mut transaction, contents, altered, work } = prepared;
-        self.work.insert(record.table, work);
-        record.ended_at = self.refresher.store.catalog().clock().now();
-        if record.action == Action::NoData {
-            self.note(record, Some(contents));
-            return Ok(());
-        }
-        let progress = self.progress(
-            record.table,
-            Some(contents),
-            Some(record.ended_at.since(record.started_at)),
-        );
-        let commit = &mut transaction.catalog;
-        commit.progress = [&self.unsaved.progress[..], &[(record.table, progress)]].concat();
-        commit.refreshes = [&self.unsaved.refreshes[..], std::slice::from_ref(record)].concat();
-        match standing {
-            Standing::New { replaced } => {
-                commit.objects.extend(replaced.map(ObjectChange::Drop));
-                commit.objects.extend(altered.clone().map(ObjectChange::Create));
-            }
-            Standing::Existing => {
-                commit.requires.push(record.table);
-                commit.objects.extend(altered.clone().map(ObjectChange::Alter));
-            }
-        }
-        self.refresher.store.commit(transaction)?;
-        self.unsaved = Commit::default();
-        self.objects.altered.extend(altered.map(|table| (table.id, table)));
-        Ok(())
-    }
-
-    fn note_failure(&mut self, record: &RefreshRecord, error: &Error) {
-        let progress = self.refresher.store.catalog().progress(record.table);
-        let mut contents = progress.and_then(|progress| progress.contents.clone());
-        contents
-            .iter_mut()
-            .for_each(|contents| contents.suspect |= error.code() == Code::ROW_MISSING);
-        self.note(record, contents);
-    }
-
-    fn note(&mut self, record: &RefreshRecord, contents: Option<Contents>) {
-        self.unsaved.progress.push((record.table, self.progress(record.table, contents, None)));
-        self.unsaved.refreshes.push(record.clone());
-    }
-
-    /// Without a new `duration`, the last one stands.
-    fn progress(
-        &self,
-        table: ObjectId,
-        contents: Option<Contents>,
-        duration: Option<Duration>,
-    ) -> Arc<Progress> {
-        let last = || Some(self.refresher.store.catalog().progress(table)?.duration);
-        Arc::new(Progress {
-            attempted_at: self.began_at,
-            duration: duration.or_else(last).unwrap_or_default(),
-            contents,
+            Ok(done)
         })
     }
 }

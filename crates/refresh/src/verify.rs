@@ -9,14 +9,14 @@ use freshet_base::{Code, Error, ObjectId, Result, Timestamp};
 use freshet_catalog::Object;
 use freshet_delta::{Resources, Table, Tables};
 use freshet_dialect::{Dependence, Purpose};
-use freshet_execute::plan;
-use freshet_storage::{TableScan, layout_of};
+use freshet_execute::{Executor, plan};
+use freshet_storage::{Patience, TableScan, layout_of};
 use freshet_types::to_text;
 
-use crate::Refresher;
 use crate::compile::{RunObjects, bind};
 use crate::inputs::{Inputs, SourceView};
 use crate::workspace::Workspace;
+use crate::{Refresher, Region};
 
 const MAX_EXAMPLES: usize = 5;
 
@@ -42,9 +42,11 @@ impl Verification {
 }
 
 impl Refresher {
-    /// It changes nothing. Refreshes of the table wait for it.
-    pub fn verify(&self, table: ObjectId) -> Result<Verification> {
-        let _lock = self.store.lock(&[table])?;
+    /// It changes nothing, and leaves out frozen rows. Refreshes of the table wait for it.
+    pub fn verify(&self, table: ObjectId, patience: &Patience) -> Result<Verification> {
+        let (lock, executor) =
+            (self.store.request_lock(table), self.executor.under(patience.interrupt.clone()));
+        lock.wait(patience)?;
         let objects = RunObjects::new(self.store.catalog().objects());
         let (table, progress) =
             (objects.at_start.require(table)?, self.store.catalog().progress(table));
@@ -57,11 +59,12 @@ impl Refresher {
         let compiled = self.compile(&objects, table)?;
         let consumed = contents.frontier.iter().map(|(id, _)| *id);
         if contents.signature != compiled.signature
+            || table.as_dynamic_table()?.pending_rebuild.is_some()
             || !consumed.eq(compiled.sources.iter().map(|it| it.object.id))
         {
             return Err(refusal(
                 Code::CONFLICT,
-                "what it reads has been redefined since its last refresh",
+                "it or what it reads has been redefined since its last refresh",
             ));
         }
 
@@ -70,7 +73,7 @@ impl Refresher {
             .map(|(source, (_, at))| SourceView::new(&self.store, &source.object, None, *at));
         let (sources, at) = (sources.collect::<Result<_>>()?, contents.data_timestamp);
         let inputs = Inputs { compiled, sources, data_timestamps: [at; 2] };
-        let resources = Resources::new(&self.executor, self.store.sizes().chunk_rows);
+        let resources = Resources::new(&executor, self.store.sizes().chunk_rows);
         let workspace = Workspace::new(&self.store, &resources, &inputs, &[])?;
         let provide = |source, _: &Object| workspace.current(Table::Source(source));
         let query = bind(&objects, table, at, Purpose::Refresh, &provide)?.query;
@@ -83,11 +86,11 @@ impl Refresher {
             ));
         }
 
-        let verification = self.compare(table, at, query.plan)?;
+        let verification = self.compare(&executor, table, at, query.plan)?;
         match &inputs.compiled.program {
             // Where rows tie, the query has several right answers. The program keeps to one.
             Some(program) if !verification.matches() => {
-                self.compare(table, at, program.query(&workspace, &resources)?)
+                self.compare(&executor, table, at, program.query(&workspace, &resources)?)
             }
             _ => Ok(verification),
         }
@@ -95,15 +98,19 @@ impl Refresher {
 
     fn compare(
         &self,
+        executor: &Executor,
         table: &Object,
         data_timestamp: Timestamp,
-        query: LogicalPlan,
+        mut query: LogicalPlan,
     ) -> Result<Verification> {
         let (version, columns) = (self.store.latest(table.id)?, table.columns());
-        let stored =
+        let mut stored =
             plan::scan("stored", Arc::new(TableScan::new(version.clone(), layout_of(columns))))?;
+        if let Some(region) = Region::of(table.as_dynamic_table()?, self.store.snapshot().at)? {
+            (query, stored) = (region.active_rows(query)?, region.active_rows(stored)?);
+        }
         let (mut missing, mut extra) = (Discrepancy::default(), Discrepancy::default());
-        for batch in self.executor.collect(plan::difference(query, stored)?)? {
+        for batch in executor.collect(plan::difference(query, stored)?)? {
             let weights = batch.column(columns.len()).as_primitive::<Int64Type>();
             for (row, &weight) in weights.values().iter().enumerate() {
                 let side = if weight > 0 { &mut missing } else { &mut extra };

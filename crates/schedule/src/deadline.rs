@@ -7,58 +7,108 @@ use freshet_base::{ObjectId, Timestamp};
 
 use crate::Graph;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Past {
-    /// When the last refresh began or, before the first, when the table was created.
+    /// When the last refresh was begun or skipped or, before the first, when the table was created.
     pub attempted_at: Timestamp,
+    /// See [`expected_duration`].
     pub duration: Duration,
+    /// Of the last refresh that has ended.
+    pub ending: Ending,
+    /// A refresh is queued or running.
+    pub busy: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    #[default]
+    Sound,
+    Failed,
+    UpstreamFailed,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Due {
     /// Never before now.
     pub at: Timestamp,
-    /// To be refreshed at one data timestamp, in this order.
+    /// To be refreshed at one data timestamp, each after its inputs.
     pub tables: Vec<ObjectId>,
+    /// Due too, but still busy.
+    pub skipped: Vec<ObjectId>,
 }
 
 /// A table refreshes early by at most this part of its lag, to share a refresh of its inputs.
-const COME_ALONG_DIVISOR: u32 = 4;
+const EARLY_FOR_INPUTS: u32 = 4;
+/// And by at most this part, only to spare the scheduler a turn.
+const EARLY_FOR_COMPANY: u32 = 50;
+const LEAST_SLACK: Duration = Duration::from_millis(100);
+
+/// What a table's readers must reckon with.
+#[derive(Clone, Copy, Default)]
+struct Outlook {
+    /// The longest way through it and its inputs.
+    chain: Duration,
+    /// It or an input is failing, and is not tried again before this.
+    retry_at: Option<Timestamp>,
+}
 
 /// `None` if no table has a deadline.
 pub fn next_due(graph: &Graph, past: impl Fn(ObjectId) -> Past, now: Timestamp) -> Option<Due> {
-    let mut chains = HashMap::<ObjectId, Duration>::new();
-    let mut deadlines = Vec::new();
+    let (mut outlooks, mut deadlines) = (HashMap::<ObjectId, Outlook>::new(), Vec::new());
     for &table in graph.tables() {
-        let Past { attempted_at, duration } = past(table);
-        let upstream = graph.upstream(table).iter().filter_map(|input| chains.get(input));
-        let chain = upstream.fold(duration, |sum, input| sum.saturating_add(*input));
-        chains.insert(table, chain);
-        if let Some(lag) = graph.lag(table).filter(|_| graph.has_own_lag(table)) {
+        let Past { attempted_at, duration, ending, busy } = past(table);
+        let inputs = graph.upstream(table).iter().filter_map(|input| outlooks.get(input));
+        let inputs = inputs.fold(Outlook::default(), |a, b| Outlook {
+            chain: a.chain.max(b.chain),
+            retry_at: a.retry_at.max(b.retry_at),
+        });
+        let mut own = Outlook { chain: inputs.chain.saturating_add(duration), ..inputs };
+        if let Some(lag) = graph.lag(table) {
             // An attempt in the future means that the clock stepped back. Waiting for it to catch
             // up could take far longer than the lag.
-            let due =
-                if attempted_at > now { now } else { attempted_at + (lag - margin(lag, chain)) };
-            deadlines.push((table, due, lag));
+            let recovered = ending == Ending::UpstreamFailed && inputs.retry_at.is_none();
+            let due = match !busy && (attempted_at > now || recovered) {
+                true => now,
+                false => attempted_at + (lag - margin(lag, own.chain, inputs.chain)),
+            };
+            let due = inputs.retry_at.map_or(due, |retry| due.max(retry));
+            own.retry_at = own.retry_at.max((ending == Ending::Failed).then_some(due));
+            deadlines.extend(graph.has_own_lag(table).then_some((table, due, lag, busy)));
         }
+        outlooks.insert(table, own);
     }
 
-    let at = deadlines.iter().map(|&(_, due, _)| due).min()?.max(now);
-    let due_now = deadlines.iter().filter(|&&(_, due, _)| due <= at).map(|&(table, ..)| table);
-    let mut chosen = graph.with_upstream(due_now);
+    let at = deadlines.iter().map(|&(_, due, ..)| due).min()?.max(now);
+    let due_now = |busy| {
+        let due_now = deadlines.iter().filter(move |it| it.1 <= at && it.3 == busy);
+        due_now.map(|&(table, ..)| table)
+    };
+    let mut chosen = graph.with_upstream(due_now(false));
     let refreshed: HashSet<_> = chosen.iter().copied().collect();
-    for (table, due, lag) in deadlines {
-        let shares_inputs = || graph.with_upstream([table]).iter().any(|t| refreshed.contains(t));
-        if due > at && due <= at + lag / COME_ALONG_DIVISOR && shares_inputs() {
+    for &(table, due, lag, busy) in &deadlines {
+        if busy || refreshed.is_empty() || due <= at || due > at + lag / EARLY_FOR_INPUTS {
+            continue;
+        }
+        let (shared, others): (Vec<_>, Vec<_>) =
+            graph.with_upstream([table]).into_iter().partition(|it| refreshed.contains(it));
+        let worthwhile = !shared.is_empty() || due <= at + lag / EARLY_FOR_COMPANY;
+        if worthwhile && others.iter().all(|&other| past(other).ending != Ending::Failed) {
             chosen.push(table);
         }
     }
-    Some(Due { at, tables: graph.with_upstream(chosen) })
+    Some(Due { at, tables: graph.with_upstream(chosen), skipped: due_now(true).collect() })
 }
 
-/// Twice the measured time and a twentieth of the lag for surprises, but at most half of the lag.
-fn margin(lag: Duration, chain: Duration) -> Duration {
-    chain.saturating_mul(2).saturating_add(lag / 20).min(lag / 2)
+/// The time of the chain and a quarter more, a wait for inputs that are busy with an earlier
+/// refresh, and a twentieth of the lag for surprises. At most half of the lag.
+fn margin(lag: Duration, chain: Duration, inputs: Duration) -> Duration {
+    let parts = [chain, chain / 4, inputs, (lag / 20).max(LEAST_SLACK)];
+    parts.into_iter().fold(Duration::ZERO, Duration::saturating_add).min(lag / 2)
+}
+
+/// What to expect of the next refresh. It rises at once and falls slowly.
+pub fn expected_duration(expected: Duration, measured: Duration) -> Duration {
+    measured.max(expected - expected / 4)
 }
 
 #[cfg(test)]
@@ -70,8 +120,9 @@ mod tests {
 
     fn graph(tables: &[(TargetLag, &[i64])]) -> Graph {
         let node = |&(target_lag, upstream): &(TargetLag, &[i64])| Node {
-            target_lag,
+            target_lag: Some(target_lag),
             suspended: false,
+            beyond_boundary: Vec::new(),
             upstream: upstream.iter().copied().map(ObjectId).collect(),
         };
         Graph::new((0..).map(ObjectId).zip(tables.iter().map(node)).collect())
@@ -86,8 +137,9 @@ mod tests {
         let past = |table: ObjectId| Past {
             attempted_at: second(attempts[table.0 as usize]),
             duration: Duration::from_secs(took),
+            ..Past::default()
         };
-        let Due { at, tables } = next_due(graph, past, second(now))?;
+        let Due { at, tables, .. } = next_due(graph, past, second(now))?;
         Some((at.0 / 1_000_000, tables.iter().map(|table| table.0).collect()))
     }
 
@@ -112,7 +164,7 @@ mod tests {
     fn the_margin_covers_the_chain_and_inputs_come_first() {
         let graph = graph(&[(Seconds(100), &[1]), (Downstream, &[2]), (Downstream, &[])]);
         assert_eq!(due(&graph, &[0, 0, 0], 0, 0), Some((95, vec![2, 1, 0])));
-        assert_eq!(due(&graph, &[0, 0, 0], 5, 0), Some((65, vec![2, 1, 0])));
+        assert_eq!(due(&graph, &[0, 0, 0], 5, 0), Some((66, vec![2, 1, 0])));
         assert_eq!(due(&graph, &[0, 0, 0], 500, 0), Some((50, vec![2, 1, 0])));
     }
 
@@ -121,6 +173,28 @@ mod tests {
         let lag = Seconds(100);
         let graph = graph(&[(Downstream, &[]), (lag, &[0]), (lag, &[0]), (lag, &[0]), (lag, &[])]);
         assert_eq!(due(&graph, &[50, 0, 10, 50, 10], 0, 50), Some((95, vec![0, 1, 2])));
+    }
+
+    #[test]
+    fn a_reader_waits_for_a_failing_input_and_follows_at_once_when_that_recovers() {
+        let graph = graph(&[(Seconds(100), &[]), (Seconds(1000), &[0])]);
+        let next = |input, reader_attempted_at| {
+            let pasts = [(input, 2000), (Ending::UpstreamFailed, reader_attempted_at)];
+            let past = |table: ObjectId| {
+                let (ending, at) = pasts[table.0 as usize];
+                Past { attempted_at: second(at), ending, ..Past::default() }
+            };
+            next_due(&graph, past, second(2001)).map(|due| (due.at, due.tables.len()))
+        };
+        assert_eq!(next(Ending::Failed, 0), Some((second(2095), 2)));
+        assert_eq!(next(Ending::Sound, 1900), Some((second(2001), 2)));
+    }
+
+    #[test]
+    fn a_busy_table_is_skipped() {
+        let past = |_| Past { busy: true, ..Past::default() };
+        let due = next_due(&graph(&[(Seconds(100), &[])]), past, second(3));
+        assert_eq!(due, Some(Due { at: second(95), tables: vec![], skipped: vec![ObjectId(0)] }));
     }
 
     #[test]

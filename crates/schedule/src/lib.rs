@@ -1,20 +1,28 @@
-//! Which dynamic tables are due, and when. Pure functions of the graph, the lags and the past.
+//! What is due, and when. Pure functions of the graph, the lags and the past.
 //!
-//! A table is due a little before its lag runs out, so that the refresh *finishes* in time:
+//! A dynamic table is due a little before its lag runs out, so that the refresh *finishes* in time:
 //!
 //! ```text
 //! last refresh                         due      lag runs out
-//!      |--------------------------------|-- margin --|
+//!      |------------ period ------------|-- margin --|
 //! ```
 //!
 //! The margin covers the measured duration of the table and of everything upstream, since those
-//! refresh first, at the same data timestamp. A failed refresh counts as the last one too, so a
-//! failing table is tried once a period.
+//! refresh first, at the same data timestamp. The caller queues a refresh behind any earlier one of
+//! the same table, and runs different tables side by side.
+//!
+//! A task is due by its [`Timetable`].
 //!
 //! Internal to Freshet: no stable API.
 
 mod deadline;
 mod graph;
+mod lag;
+#[cfg(test)]
+mod simulation;
+mod timetable;
 
-pub use deadline::{Due, Past, next_due};
-pub use graph::{Graph, Node};
+pub use deadline::{Due, Ending, Past, expected_duration, next_due};
+pub use graph::{Graph, Node, reach};
+pub use lag::LagMeter;
+pub use timetable::Timetable;

@@ -4,6 +4,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_arra
 use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use freshet_base::{ColumnId, Error, Result};
+use freshet_types::SqlType;
 
 use crate::inline;
 
@@ -61,6 +62,10 @@ impl Layout {
 
     pub fn with_row_id(&self) -> Self {
         self.with(ColumnId::ROW_ID, DataType::Int64)
+    }
+
+    pub fn with_row_time(&self) -> Self {
+        self.with(ColumnId::ROW_TIME, SqlType::TIMESTAMP_LTZ.to_arrow())
     }
 
     pub(crate) fn index_of(&self, id: ColumnId) -> Result<usize> {

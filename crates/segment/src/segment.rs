@@ -2,13 +2,13 @@ use std::fs::{self, File};
 use std::io::BufWriter;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, mem};
 
 use bytes::Bytes;
-use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray, UInt32Array};
 use datafusion::arrow::compute::{concat, take};
-use freshet_base::{ColumnId, Error, Result, SegmentId};
+use freshet_base::{ColumnId, Error, Result, SegmentId, Timestamp};
 use freshet_types::{KeyHash, batch_bytes, batch_of, hash_rows};
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -38,6 +38,7 @@ pub struct Segment {
     pub rows: u32,
     pub bytes: u64,
     pub home: Home,
+    pub committed_at: OnceLock<Timestamp>,
     folder: Arc<SegmentFolder>,
     custody: Mutex<Custody>,
 }
@@ -58,7 +59,8 @@ impl Segment {
         home: Home,
     ) -> Arc<Self> {
         let custody = Mutex::new(Custody::HandedOver);
-        Arc::new(Self { id, rows, bytes, home, folder: folder.clone(), custody })
+        let (committed_at, folder) = (OnceLock::new(), folder.clone());
+        Arc::new(Self { id, rows, bytes, home, committed_at, folder, custody })
     }
 
     pub(crate) fn new_inline(
@@ -131,14 +133,31 @@ impl Segment {
     ) -> Result<ArrayRef> {
         let column = layout.ids()[index];
         let stored = self.has(column)?.then(|| self.read_stored(group, column, caching));
-        layout.conform(index, stored.transpose()?, self.groups()?[group].len())
+        self.conform(layout, index, stored.transpose()?, self.groups()?[group].len())
     }
 
     /// The column of `layout` at `index`, at `positions`, which are ascending and not empty.
     pub fn fetch(&self, layout: &Layout, index: usize, positions: &[u32]) -> Result<ArrayRef> {
         let column = layout.ids()[index];
         let stored = self.has(column)?.then(|| self.fetch_stored(column, positions));
-        layout.conform(index, stored.transpose()?, positions.len())
+        self.conform(layout, index, stored.transpose()?, positions.len())
+    }
+
+    fn conform(
+        &self,
+        layout: &Layout,
+        index: usize,
+        stored: Option<ArrayRef>,
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        let own_time = || {
+            let at =
+                self.committed_at.get().filter(|_| layout.ids()[index] == ColumnId::ROW_TIME)?;
+            let times = TimestampMicrosecondArray::from_value(at.0, rows);
+            Some(Arc::new(times.with_data_type(layout.schema().field(index).data_type().clone()))
+                as _)
+        };
+        layout.conform(index, stored.or_else(own_time), rows)
     }
 
     /// The least and the greatest value of the column of `layout` at `index` in one row group, if

@@ -53,7 +53,7 @@ impl Store {
         }
         let attempt = || {
             // An open transaction may hold the lock for good, and may be the caller's own.
-            drop(self.locks.acquire(&[owner], Some(Duration::ZERO))?);
+            drop(self.locks.acquire(&[owner], &Duration::ZERO.into())?);
             match self.rewrite(table, &inputs, stop)? {
                 Some(outputs) => self.swap(table, owner, &inputs, outputs),
                 None => Ok(false),
@@ -75,10 +75,13 @@ impl Store {
         inputs: &[Part],
         stop: &AtomicBool,
     ) -> Result<Option<Vec<Arc<Segment>>>> {
-        // Looked up after `inputs` were chosen, so none of them has a column that is newer. Any
-        // other table is rebuilt when its columns change, so its segments are all alike.
+        // Looked up after `inputs` were chosen, so none of them has a column that is newer. The
+        // segments of a helper table are all alike.
         let layout = match self.catalog.objects().get(table).map(|object| &object.definition) {
             Some(Definition::Table(table)) => layout_of(&table.columns).with_row_id(),
+            Some(Definition::DynamicTable(table)) => {
+                layout_of(&table.columns).with_row_id().with_row_time()
+            }
             _ => inputs[0].segment.layout()?,
         };
         let writer = SegmentWriter::new(self.segments.clone(), layout.clone());
@@ -114,7 +117,7 @@ impl Store {
         inputs: &[Part],
         outputs: Vec<Arc<Segment>>,
     ) -> Result<bool> {
-        let _lock = self.locks.acquire(&[owner], Some(SWAP_PATIENCE))?;
+        let _lock = self.locks.acquire(&[owner], &SWAP_PATIENCE.into())?;
         let latest = self.latest(table)?;
         let mut edit = Edit::default();
         let mut rows_before = 0;

@@ -27,7 +27,7 @@ mod version;
 mod writer;
 
 pub use freshet_segment::{CacheBudget, Caching, Layout, backfill_of};
-pub use locks::TableLock;
+pub use locks::{Patience, TableLock};
 pub use merge::MergeKey;
 pub use scan::{RowMeter, TableScan};
 pub use selection::{Changes, Selection};

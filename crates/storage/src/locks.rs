@@ -1,65 +1,93 @@
 //! Table locks, granted in the order asked for. They keep writers that delete rows apart.
 //! Readers and inserts take none.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_base::{Code, Error, ObjectId, Result};
+use freshet_base::{Code, Error, Interrupt, ObjectId, Result};
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Debug, Default)]
 pub struct Locks {
-    /// By ticket. A request is granted once no earlier one names any of its tables.
-    requests: Mutex<BTreeMap<u64, Vec<ObjectId>>>,
+    queues: Mutex<Queues>,
     released: Condvar,
 }
 
-/// Holds some tables until it is dropped.
+#[derive(Debug, Default)]
+struct Queues {
+    last_ticket: u64,
+    /// None is empty. The first ticket of each holds the table.
+    by_table: HashMap<ObjectId, VecDeque<u64>>,
+}
+
+/// A place in the queues of some tables, until it is dropped.
 #[derive(Debug)]
 pub struct TableLock {
     locks: Arc<Locks>,
+    tables: Vec<ObjectId>,
     ticket: u64,
 }
 
+/// How long to wait for a lock.
+#[derive(Clone, Debug, Default)]
+pub struct Patience {
+    /// `None` is for as long as it takes.
+    pub limit: Option<Duration>,
+    pub interrupt: Interrupt,
+}
+
+impl From<Duration> for Patience {
+    fn from(limit: Duration) -> Self {
+        Self { limit: Some(limit), ..Self::default() }
+    }
+}
+
 impl Locks {
-    /// Takes all of `tables` at once, so callers that hold no other lock cannot deadlock.
+    /// Joins the queues of all `tables` at once, so callers that hold no other lock cannot deadlock.
+    pub fn request(self: &Arc<Self>, tables: &[ObjectId]) -> TableLock {
+        let Queues { last_ticket, by_table } = &mut *self.queues.lock();
+        *last_ticket += 1;
+        tables.iter().for_each(|&table| by_table.entry(table).or_default().push_back(*last_ticket));
+        TableLock { locks: self.clone(), tables: tables.to_vec(), ticket: *last_ticket }
+    }
+
     pub fn acquire(
         self: &Arc<Self>,
         tables: &[ObjectId],
-        patience: Option<Duration>,
+        patience: &Patience,
     ) -> Result<TableLock> {
-        let deadline = patience.map(|patience| Instant::now() + patience);
-        let mut wanted = tables.to_vec();
-        wanted.sort_unstable();
+        let lock = self.request(tables);
+        lock.wait(patience).map(|()| lock)
+    }
+}
 
-        let mut requests = self.requests.lock();
-        let ticket = requests.last_key_value().map_or(0, |(last, _)| last + 1);
-        requests.insert(ticket, wanted.clone());
-        let lock = TableLock { locks: self.clone(), ticket };
-        while requests
-            .range(..ticket)
-            .flat_map(|(_, held)| held)
-            .any(|t| wanted.binary_search(t).is_ok())
-        {
-            let Some(deadline) = deadline else {
-                self.released.wait(&mut requests);
-                continue;
-            };
-            if self.released.wait_until(&mut requests, deadline).timed_out() {
-                // Withdrawing the request takes the mutex again.
-                drop(requests);
+impl TableLock {
+    /// Returns once it holds its tables.
+    pub fn wait(&self, patience: &Patience) -> Result<()> {
+        let (started, mut queues) = (Instant::now(), self.locks.queues.lock());
+        while self.tables.iter().any(|table| queues.by_table[table][0] != self.ticket) {
+            patience.interrupt.check()?;
+            if patience.limit.is_some_and(|limit| started.elapsed() >= limit) {
                 let message = "The table is locked by a transaction that has not ended. Try again.";
                 return Err(Error::new(Code::LOCK_TIMEOUT, message));
             }
+            self.locks.released.wait_for(&mut queues, Interrupt::INTERVAL);
         }
-        Ok(lock)
+        Ok(())
     }
 }
 
 impl Drop for TableLock {
     fn drop(&mut self) {
-        self.locks.requests.lock().remove(&self.ticket);
+        let by_table = &mut self.locks.queues.lock().by_table;
+        for table in &self.tables {
+            let queue = by_table.entry(*table).or_default();
+            queue.retain(|&ticket| ticket != self.ticket);
+            if queue.is_empty() {
+                by_table.remove(table);
+            }
+        }
         self.locks.released.notify_all();
     }
 }
@@ -71,8 +99,8 @@ mod tests {
     #[test]
     fn a_lock_excludes_only_its_own_tables_and_only_while_held() {
         let locks = Arc::<Locks>::default();
-        let at_once = |table| locks.acquire(&[ObjectId(table)], Some(Duration::ZERO));
-        let held = locks.acquire(&[ObjectId(2), ObjectId(1)], None).unwrap();
+        let at_once = |table| locks.acquire(&[ObjectId(table)], &Duration::ZERO.into());
+        let held = locks.acquire(&[ObjectId(2), ObjectId(1)], &Patience::default()).unwrap();
         assert_eq!(at_once(1).unwrap_err().code(), Code::LOCK_TIMEOUT);
         assert!(at_once(3).is_ok());
         drop(held);

@@ -96,9 +96,9 @@ impl Store {
         &self.scratch.0
     }
 
-    /// Waits for as long as it takes. The caller holds no other lock.
-    pub fn lock(&self, tables: &[ObjectId]) -> Result<TableLock> {
-        self.locks.acquire(tables, None)
+    /// Joins the queue of `table`, and does not wait.
+    pub fn request_lock(&self, table: ObjectId) -> TableLock {
+        self.locks.request(&[table])
     }
 
     /// Sees every commit so far. Nothing can commit at or before its time afterwards.
@@ -171,6 +171,9 @@ impl Store {
             .collect();
 
         let (as_of, dropped) = self.catalog.commit(&transaction.catalog, &writes)?;
+        for segment in transaction.writes.values().flat_map(|write| &write.edit.added) {
+            segment.committed_at.get_or_init(|| as_of);
+        }
         for (table, version, _) in versions {
             heads.insert(table, Head { version: Arc::new(version), as_of });
         }
@@ -199,7 +202,11 @@ impl Store {
 
     fn segment(&self, info: &SegmentInfo) -> Arc<Segment> {
         let home = if info.inline { Home::Inline } else { Home::File };
-        Segment::committed(&self.segments, info.id, info.rows, info.bytes, home)
+        let segment = Segment::committed(&self.segments, info.id, info.rows, info.bytes, home);
+        if let Some(at) = info.committed_at {
+            segment.committed_at.get_or_init(|| at);
+        }
+        segment
     }
 }
 
@@ -216,6 +223,7 @@ fn describe(
         rows: segment.rows,
         bytes: segment.bytes,
         inline: segment.home == Home::Inline,
+        committed_at: segment.committed_at.get().copied(),
     };
     let segments = before.parts.iter().map(|part| &part.segment).chain(&edit.added);
     let deleted = segments.filter_map(|segment| {

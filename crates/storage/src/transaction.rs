@@ -1,15 +1,11 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use freshet_base::{ObjectId, Result, Timestamp};
 use freshet_catalog::{Cause, Commit};
 
-use crate::{Edit, Store, TableLock, Version};
-
-/// Two transactions that each wait for the other's table end after this long.
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+use crate::{Edit, Patience, Store, TableLock, Version};
 
 /// Work that commits together or not at all. Dropping it rolls it back.
 #[derive(Debug, Default)]
@@ -35,9 +31,22 @@ impl Transaction {
     }
 
     /// Holds `table` until the transaction ends. Take the snapshot after this, not before.
-    pub fn lock(&mut self, store: &Store, table: ObjectId) -> Result<()> {
+    pub fn lock(&mut self, store: &Store, table: ObjectId, patience: &Patience) -> Result<()> {
         if let Entry::Vacant(unheld) = self.locks.entry(table) {
-            unheld.insert(store.locks.acquire(&[table], Some(LOCK_PATIENCE))?);
+            unheld.insert(store.locks.acquire(&[table], patience)?);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::lock`] for all of `tables` at once, in a transaction that holds no lock yet.
+    pub fn lock_all(
+        &mut self,
+        store: &Store,
+        tables: &[ObjectId],
+        patience: &Patience,
+    ) -> Result<()> {
+        if let Some(&first) = tables.first() {
+            self.locks.insert(first, store.locks.acquire(tables, patience)?);
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use freshet_types::KeyHash;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-use crate::Selection;
+use crate::{Changes, Selection};
 
 /// Keys that one task looks up in one segment.
 const KEYS_PER_TASK: usize = 2048;
@@ -141,6 +141,21 @@ impl Version {
             edit.deleted.entry(part.segment.id).or_default().extend(positions);
         }
         Ok(())
+    }
+
+    /// The rows that `edit` adds, and those that it deletes from this version.
+    pub fn touched_by(&self, edit: &Edit) -> Changes {
+        let deleted =
+            |part: &Part| Some((part.segment.clone(), edit.deleted.get(&part.segment.id)?.clone()));
+        Changes {
+            inserted: edit.added.iter().map(|it| (it.clone(), all_positions(it))).collect(),
+            deleted: self.parts.iter().filter_map(deleted).collect(),
+        }
+    }
+
+    /// How many of its segments `other` lacks.
+    pub fn segments_not_in(&self, other: &Self) -> u64 {
+        self.parts.iter().filter(|part| other.part(part.segment.id).is_none()).count() as u64
     }
 
     pub(crate) fn part(&self, id: SegmentId) -> Option<&Part> {

@@ -1,11 +1,19 @@
 //! ALTER and COMMENT ON.
 
-use freshet_base::{Error, Name, ObjectKind, ObjectName, Result, TableOptions, TargetLag};
+use freshet_base::{Code, Error, Name, ObjectKind, ObjectName, Result, TableOptions};
 use freshet_types::SqlType;
 use sqlparser::tokenizer::Token;
 
+use crate::clauses::{Unset, unset_option};
+use crate::columns::KEY_STARTS;
+use crate::dynamic_table::check_scheduling;
 use crate::grammar::Grammar;
-use crate::{ColumnSpec, DefaultSpec, KeySpec, Statement};
+use crate::{
+    ColumnSpec, Ddl, DefaultSpec, KeySpec, Setting, Statement, TagSetting, TaskChange,
+    WarehouseSetting, warehouse,
+};
+
+const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
 
 #[derive(Debug)]
 pub struct Alter {
@@ -23,7 +31,8 @@ pub enum Change {
     Comment(Option<String>),
     /// Those that are `None` stay as they are.
     Options(TableOptions),
-    DropClusteringKey,
+    Unset(Unset),
+    Tags(Vec<TagSetting>),
     AddColumn {
         column: ColumnSpec,
         if_not_exists: bool,
@@ -38,8 +47,10 @@ pub enum Change {
     DropPrimaryKey,
     Suspend,
     Resume,
-    TargetLag(TargetLag),
-    Warehouse(Name),
+    Settings(Vec<Setting>),
+    Warehouse(WarehouseSetting),
+    Task(TaskChange),
+    PausePipe(bool),
 }
 
 #[derive(Debug)]
@@ -49,6 +60,7 @@ pub enum ColumnChange {
     NotNull(bool),
     Default(Option<DefaultSpec>),
     Comment(Option<String>),
+    Tags(Vec<TagSetting>),
 }
 
 impl Grammar<'_> {
@@ -62,8 +74,11 @@ impl Grammar<'_> {
         {
             return self.refresh(name, if_exists);
         }
+        if kind == ObjectKind::Pipe && self.words("REFRESH") {
+            return self.refresh_pipe(name, if_exists);
+        }
         let changes = self.changes(kind)?;
-        Ok(Statement::Alter(Box::new(Alter { kind, name, if_exists, changes })))
+        Ok(Statement::Ddl(Ddl::Alter(Box::new(Alter { kind, name, if_exists, changes }))))
     }
 
     pub fn comment_on(&mut self) -> Result<Statement> {
@@ -83,48 +98,59 @@ impl Grammar<'_> {
         } else {
             Change::Comment(comment)
         };
-        Ok(Statement::Alter(Box::new(Alter { kind, name, if_exists, changes: vec![change] })))
+        let alter = Alter { kind, name, if_exists, changes: vec![change] };
+        Ok(Statement::Ddl(Ddl::Alter(Box::new(alter))))
     }
 
     fn changes(&mut self, kind: ObjectKind) -> Result<Vec<Change>> {
         let statement = format!("ALTER {}", kind.keyword());
         let (is_dynamic, is_plain) = (kind == ObjectKind::DynamicTable, kind == ObjectKind::Table);
         let is_table = is_dynamic || is_plain;
-        let change =
-            if (kind.is_relation() || kind == ObjectKind::Sequence) && self.words("RENAME TO") {
-                Change::Rename(self.object_name()?)
-            } else if is_table && self.words("SWAP WITH") {
-                Change::Swap(self.object_name()?)
-            } else if self.words("SET") {
-                return self.set_options(kind, &statement);
-            } else if self.words("UNSET COMMENT") {
-                Change::Comment(None)
-            } else if is_table && self.at("CLUSTER BY") {
-                return self.set_options(kind, &statement);
-            } else if is_table && self.words("DROP CLUSTERING KEY") {
-                Change::DropClusteringKey
-            } else if is_dynamic && self.words("SUSPEND") {
-                Change::Suspend
-            } else if is_dynamic && self.words("RESUME") {
-                Change::Resume
-            } else if kind.is_relation() && (self.words("ALTER") || self.words("MODIFY")) {
-                let listed = self.at_symbol(&Token::LParen);
-                return if listed {
-                    self.parenthesized(Self::column_change)
-                } else {
-                    self.list(Self::column_change)
-                };
-            } else if is_plain && self.words("RENAME COLUMN") {
-                let name = self.name()?;
-                self.expect("TO")?;
-                Change::Column(name, ColumnChange::Rename(self.name()?))
-            } else if is_plain && self.words("ADD") {
-                return self.additions();
-            } else if is_plain && self.words("DROP") {
-                return self.removals();
+        let renames = kind.is_relation() || matches!(kind, ObjectKind::Sequence | ObjectKind::Tag);
+        let reclustering = [("SUSPEND RECLUSTER", false), ("RESUME RECLUSTER", true)];
+        self.refuse_clause()?;
+        let change = if renames && self.words("RENAME TO") {
+            Change::Rename(self.object_name()?)
+        } else if is_table && self.words("SWAP WITH") {
+            Change::Swap(self.object_name()?)
+        } else if let Some(tags) = self.tag_changes()? {
+            Change::Tags(tags)
+        } else if kind == ObjectKind::Task
+            && let Some(change) = self.task_change()?
+        {
+            change
+        } else if self.words("SET") {
+            return self.set_options(kind, &statement);
+        } else if self.words("UNSET") {
+            return self.list(|grammar| grammar.unset(kind, &statement));
+        } else if is_table && let Some(resumed) = self.one_of(&reclustering) {
+            Change::Options(TableOptions { reclustering: Some(resumed), ..TableOptions::default() })
+        } else if is_table && self.at("CLUSTER BY") {
+            return self.set_options(kind, &statement);
+        } else if is_table && self.words("DROP CLUSTERING KEY") {
+            Change::Unset(|options| (options.cluster_by, options.reclustering) = (None, None))
+        } else if is_dynamic && self.words("SUSPEND") {
+            Change::Suspend
+        } else if is_dynamic && self.words("RESUME") {
+            Change::Resume
+        } else if kind.is_relation() && (self.words("ALTER") || self.words("MODIFY")) {
+            let listed = self.at_symbol(&Token::LParen);
+            return if listed {
+                self.parenthesized(Self::column_change)
             } else {
-                return Err(Error::unsupported(format!("{statement} ... {}", self.any_word()?)));
+                self.list(Self::column_change)
             };
+        } else if is_plain && self.words("RENAME COLUMN") {
+            let name = self.name()?;
+            self.expect("TO")?;
+            Change::Column(name, ColumnChange::Rename(self.name()?))
+        } else if (is_plain || (is_dynamic && self.at_key_after("ADD"))) && self.words("ADD") {
+            return self.additions();
+        } else if (is_plain || (is_dynamic && self.at_key_after("DROP"))) && self.words("DROP") {
+            return self.removals();
+        } else {
+            return Err(Error::unsupported(format!("{statement} ... {}", self.any_word()?)));
+        };
         Ok(vec![change])
     }
 
@@ -132,22 +158,69 @@ impl Grammar<'_> {
         if self.at_end() {
             return Err(self.unexpected("an option"));
         }
-        let (mut changes, mut options) = (Vec::new(), TableOptions::default());
+        let (mut changes, mut options, mut settings) =
+            (Vec::new(), TableOptions::default(), Vec::new());
         self.options(&format!("{statement} SET"), |grammar, option| {
-            changes.push(match (kind, option) {
-                (_, "COMMENT") => Change::Comment(Some(grammar.setting()?)),
-                (ObjectKind::DynamicTable, "TARGET_LAG" | "LAG") => {
-                    Change::TargetLag(grammar.setting()?.parse()?)
+            match (kind, option) {
+                (_, "COMMENT") => changes.push(Change::Comment(Some(grammar.setting()?))),
+                (ObjectKind::DynamicTable, "REFRESH_MODE" | "INITIALIZE") => {
+                    return Err(fixed(option));
                 }
-                (ObjectKind::DynamicTable, "WAREHOUSE") => {
-                    Change::Warehouse(grammar.warehouse_name()?)
+                (ObjectKind::DynamicTable, _)
+                    if let Some(setting) = grammar.dynamic_setting(option)? =>
+                {
+                    settings.push(setting)
+                }
+                (ObjectKind::Warehouse, _)
+                    if let Some(setting) = grammar.warehouse_setting(option)? =>
+                {
+                    changes.push(Change::Warehouse(setting))
+                }
+                (ObjectKind::Task, _) => {
+                    changes.extend(grammar.task_option(option, true)?.map(Change::Task))
+                }
+                (ObjectKind::Pipe, PAUSED) => {
+                    changes.push(Change::PausePipe(grammar.flag(option)?))
                 }
                 _ => return grammar.table_option(kind, option, &mut options),
-            });
+            }
             Ok(true)
         })?;
+        check_scheduling(&settings)?;
+        changes.extend((!settings.is_empty()).then_some(Change::Settings(settings)));
         changes.push(Change::Options(options));
         Ok(changes)
+    }
+
+    fn unset(&mut self, kind: ObjectKind, statement: &str) -> Result<Change> {
+        if kind == ObjectKind::DynamicTable
+            && let Some(setting) = self.unset_dynamic_setting()
+        {
+            return Ok(Change::Settings(vec![setting]));
+        }
+        let option = self.any_word()?;
+        Ok(match (kind, option.as_str()) {
+            (_, "COMMENT") => Change::Comment(None),
+            (ObjectKind::DynamicTable, "TARGET_LAG" | "LAG" | "SCHEDULER" | "WAREHOUSE") => {
+                let message = format!("{option} can be set, but not unset.");
+                return Err(Error::compilation(Code::INVALID_VALUE, message));
+            }
+            (ObjectKind::Warehouse, warehouse::TIMEOUT) => {
+                Change::Warehouse(WarehouseSetting::Timeout(None))
+            }
+            (ObjectKind::Task, _) => {
+                self.task_option(&option, false)?.map_or(Change::Unset(|_| {}), Change::Task)
+            }
+            (ObjectKind::Pipe, PAUSED) => Change::PausePipe(false),
+            _ => Change::Unset(
+                unset_option(kind, &option)
+                    .ok_or_else(|| Error::unsupported(format!("{statement} UNSET {option}")))?,
+            ),
+        })
+    }
+
+    fn at_key_after(&self, verb: &str) -> bool {
+        KEY_STARTS.iter().any(|key| self.at(&format!("{verb} {key}")))
     }
 
     fn additions(&mut self) -> Result<Vec<Change>> {
@@ -186,14 +259,7 @@ impl Grammar<'_> {
 
     /// What would otherwise be read as the name of a column.
     fn refuse_features(&self, verb: &str) -> Result<()> {
-        let features = [
-            "SEARCH OPTIMIZATION",
-            "ROW ACCESS POLICY",
-            "DATA METRIC FUNCTION",
-            "FOREIGN KEY",
-            "UNIQUE",
-            "CHECK",
-        ];
+        let features = ["FOREIGN KEY", "UNIQUE", "CHECK"];
         let found = features.iter().find(|feature| self.at(feature));
         found.map_or(Ok(()), |feature| {
             Err(Error::unsupported(format!("ALTER TABLE ... {verb} {feature}")))
@@ -203,9 +269,12 @@ impl Grammar<'_> {
     fn column_change(&mut self) -> Result<Change> {
         self.words("COLUMN");
         let name = self.name()?;
+        self.refuse_clause()?;
         let nullability = [("SET NOT NULL", true), ("NOT NULL", true), ("DROP NOT NULL", false)];
         let change = if let Some(not_null) = self.one_of(&nullability) {
             ColumnChange::NotNull(not_null)
+        } else if let Some(tags) = self.tag_changes()? {
+            ColumnChange::Tags(tags)
         } else if self.words("DROP DEFAULT") {
             ColumnChange::Default(None)
         } else if self.at("SET DEFAULT") && self.words("SET") {
@@ -228,4 +297,11 @@ impl Grammar<'_> {
         };
         Ok(Change::Column(name, change))
     }
+}
+
+fn fixed(option: &str) -> Error {
+    let how = if option == "INITIALIZE" { "OR REPLACE" } else { "OR ALTER" };
+    let message =
+        format!("invalid property '{option}' for 'DYNAMIC_TABLE'. CREATE {how} changes it.");
+    Error::compilation(Code::INVALID_VALUE, message)
 }

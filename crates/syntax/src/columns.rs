@@ -7,7 +7,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::grammar::{Grammar, invalid_value};
-use crate::{name_of, object_name_of, sql_type_of};
+use crate::{TagSetting, name_of, object_name_of, sql_type_of};
 
 #[derive(Debug)]
 pub struct ColumnSpec {
@@ -17,6 +17,7 @@ pub struct ColumnSpec {
     pub not_null: bool,
     pub default: Option<DefaultSpec>,
     pub comment: Option<String>,
+    pub tags: Vec<TagSetting>,
 }
 
 #[derive(Debug)]
@@ -46,7 +47,7 @@ pub enum KeyKindSpec {
     },
 }
 
-const KEY_STARTS: [&str; 4] = ["CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE"];
+pub const KEY_STARTS: [&str; 4] = ["CONSTRAINT", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE"];
 /// Properties of a key that mean nothing while it is not enforced.
 const IDLE_KEY_PROPERTIES: [&str; 12] = [
     "NOT ENFORCED",
@@ -100,15 +101,26 @@ impl Grammar<'_> {
     /// The keys that are declared with the column go into `keys`.
     pub fn column_spec(&mut self, keys: &mut Vec<KeySpec>) -> Result<ColumnSpec> {
         let name = self.name()?;
-        let typed = self.word_at(0).is_some_and(|word| word != "NOT" && word != "COMMENT");
+        self.refuse_clause()?;
+        let options = ["NOT", "COMMENT", "COLLATE", "TAG", "WITH"];
+        let typed = self.word_at(0).is_some_and(|word| !options.contains(&word.as_str()));
         let sql_type = typed.then(|| self.sql_type()).transpose()?;
-        let mut column =
-            ColumnSpec { name, sql_type, not_null: false, default: None, comment: None };
+        let mut column = ColumnSpec {
+            name,
+            sql_type,
+            not_null: false,
+            default: None,
+            comment: None,
+            tags: Vec::new(),
+        };
         while let Some(option) = self.word_at(0) {
+            self.refuse_clause()?;
             if let Some(not_null) = self.one_of(&[("NOT NULL", true), ("NULL", false)]) {
                 column.not_null = not_null;
             } else if self.words("COMMENT") {
                 column.comment = Some(self.string()?);
+            } else if self.words("TAG") || self.words("WITH TAG") {
+                column.tags.extend(self.parenthesized(Self::tag_setting)?);
             } else if self.at_key() || self.at("REFERENCES") {
                 keys.push(self.key(Some(&column.name))?);
             } else if let Some(default) = self.default()? {

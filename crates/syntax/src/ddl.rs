@@ -1,13 +1,11 @@
 //! CREATE and DROP.
 
-use freshet_base::{
-    Code, Error, ObjectKind, Result, TableOptions, WarehouseSettings, WarehouseSize,
-};
+use freshet_base::{Code, Error, ObjectKind, Result, WarehouseSettings};
 
-use crate::grammar::{Grammar, invalid_value};
-use crate::{Create, IfPresent, NewObject, NewView, Persistence, Statement};
+use crate::grammar::Grammar;
+use crate::{Clauses, Copied, Create, Ddl, IfPresent, NewObject, NewView, Persistence, Statement};
 
-const KINDS: [(&str, ObjectKind); 10] = [
+const KINDS: [(&str, ObjectKind); 13] = [
     ("DATABASE", ObjectKind::Database),
     ("SCHEMA", ObjectKind::Schema),
     ("WAREHOUSE", ObjectKind::Warehouse),
@@ -18,6 +16,9 @@ const KINDS: [(&str, ObjectKind); 10] = [
     ("VIEW", ObjectKind::View),
     ("SEQUENCE", ObjectKind::Sequence),
     ("FUNCTION", ObjectKind::Function),
+    ("TAG", ObjectKind::Tag),
+    ("TASK", ObjectKind::Task),
+    ("PIPE", ObjectKind::Pipe),
 ];
 const PERSISTENCES: [(&str, Persistence); 4] = [
     ("TRANSIENT", Persistence::Transient),
@@ -30,31 +31,45 @@ impl Grammar<'_> {
     pub fn create(&mut self) -> Result<Statement> {
         let start = self.here();
         self.expect("CREATE")?;
-        let (replace, secure) = (self.words("OR REPLACE"), self.words("SECURE"));
+        let or = self.one_of(&[("OR REPLACE", IfPresent::Replace), ("OR ALTER", IfPresent::Alter)]);
+        let secure = self.words("SECURE");
         let _ = self.words("LOCAL") || self.words("GLOBAL");
         let persistence = self.one_of(&PERSISTENCES).unwrap_or(Persistence::Permanent);
         let kind = self.object_kind("CREATE")?;
         check_modifiers(kind, persistence, secure)?;
-        let if_present = match (replace, self.words("IF NOT EXISTS")) {
-            (false, false) => IfPresent::Fail,
-            (true, false) => IfPresent::Replace,
-            (false, true) => IfPresent::Keep,
-            (true, true) => {
-                let message = "Options IF NOT EXISTS and OR REPLACE are incompatible.";
+        let if_present = match (or, self.words("IF NOT EXISTS")) {
+            (Some(IfPresent::Alter), _)
+                if !matches!(kind, ObjectKind::DynamicTable | ObjectKind::Task) =>
+            {
+                return Err(Error::unsupported(format!("CREATE OR ALTER {}", kind.keyword())));
+            }
+            (or, false) => or.unwrap_or(IfPresent::Fail),
+            (None, true) => IfPresent::Keep,
+            (Some(or), true) => {
+                let or = if or == IfPresent::Alter { "ALTER" } else { "REPLACE" };
+                let message = format!("Options IF NOT EXISTS and OR {or} are incompatible.");
                 return Err(Error::compilation(Code::SYNTAX, message));
             }
         };
         let name = self.object_name()?;
-        let (mut comment, mut options) = (None, TableOptions::default());
+        let (mut comment, mut clauses) = (None, Clauses::default());
         let object = match kind {
             ObjectKind::Warehouse => self.warehouse(&mut comment)?,
             ObjectKind::Stage | ObjectKind::FileFormat => {
                 NewObject::Files(self.file_object(kind, &mut comment)?)
             }
-            ObjectKind::Table => self.table(&mut comment, &mut options)?,
-            ObjectKind::DynamicTable => self.dynamic_table(&mut comment, &mut options)?,
-            ObjectKind::View => self.view(start, secure, &mut comment, &mut options)?,
+            ObjectKind::Table => self.table(&mut comment, &mut clauses)?,
+            ObjectKind::DynamicTable => self.dynamic_table(&mut comment, &mut clauses)?,
+            ObjectKind::View => self.view(start, secure, &mut comment, &mut clauses)?,
             ObjectKind::Function => self.function(&mut comment)?,
+            ObjectKind::Task => self.task(&mut comment)?,
+            ObjectKind::Pipe => self.pipe(&mut comment)?,
+            ObjectKind::Tag => {
+                let allowed = self.words("ALLOWED_VALUES").then(|| self.list(Self::string));
+                let allowed = allowed.transpose()?.unwrap_or_default();
+                self.properties(kind, &mut comment, |_, _| Ok(false))?;
+                NewObject::Tag(allowed)
+            }
             ObjectKind::Sequence => {
                 self.words("WITH");
                 let values = self.progression()?;
@@ -62,18 +77,12 @@ impl Grammar<'_> {
                 NewObject::Sequence(values)
             }
             _ => {
-                self.table_properties(kind, &mut comment, &mut options)?;
+                self.table_properties(kind, &mut comment, &mut clauses)?;
                 if kind == ObjectKind::Schema { NewObject::Schema } else { NewObject::Database }
             }
         };
-        Ok(Statement::Create(Box::new(Create {
-            name,
-            if_present,
-            comment,
-            persistence,
-            options,
-            object,
-        })))
+        let create = Create { name, if_present, comment, persistence, clauses, object };
+        Ok(Statement::Ddl(Ddl::Create(Box::new(create))))
     }
 
     pub fn drop(&mut self) -> Result<Statement> {
@@ -81,24 +90,25 @@ impl Grammar<'_> {
         let if_exists = self.words("IF EXISTS");
         let name = self.object_name()?;
         if kind == ObjectKind::Function {
-            return Ok(Statement::DropFunction {
-                name,
-                types: self.parenthesized(Self::sql_type)?,
-                if_exists,
-            });
+            let types = self.parenthesized(Self::sql_type)?;
+            return Ok(Statement::Ddl(Ddl::DropFunction { name, types, if_exists }));
         }
         // Containers always take their contents with them, and nothing else has dependants.
         if !self.words("CASCADE") && self.at("RESTRICT") {
             return Err(Error::unsupported("DROP ... RESTRICT"));
         }
-        Ok(Statement::Drop { kind, name, if_exists })
+        Ok(Statement::Ddl(Ddl::Drop { kind, name, if_exists }))
     }
 
     pub fn object_kind(&mut self, verb: &str) -> Result<ObjectKind> {
         if let Some(kind) = self.one_of(&KINDS) {
             return Ok(kind);
         }
-        let what = if self.at("OR ALTER") { "OR ALTER".to_owned() } else { self.any_word()? };
+        self.refuse_clause()?;
+        let what = match ["DYNAMIC ICEBERG TABLE", "ICEBERG TABLE"].iter().find(|it| self.at(it)) {
+            Some(&phrase) => phrase.to_owned(),
+            None => self.any_word()?,
+        };
         Err(Error::unsupported(format!("{verb} {what}")))
     }
 
@@ -122,39 +132,17 @@ impl Grammar<'_> {
         self.words("WITH");
         let mut settings = WarehouseSettings::default();
         self.properties(ObjectKind::Warehouse, comment, |grammar, option| {
-            match option {
-                "WAREHOUSE_SIZE" => {
-                    let size = grammar.setting()?;
-                    settings.size = WarehouseSize::parse(&size)
-                        .ok_or_else(|| invalid_value(option, &size, "XSMALL to X6LARGE"))?;
-                }
-                "AUTO_SUSPEND" => {
-                    let value = grammar.setting()?;
-                    settings.auto_suspend_seconds = match value.parse() {
-                        Ok(0) => None,
-                        Ok(seconds) => Some(seconds),
-                        Err(_) if value.eq_ignore_ascii_case("NULL") => None,
-                        Err(_) => return Err(invalid_value(option, &value, "seconds or NULL")),
-                    };
-                }
-                "AUTO_RESUME" => settings.auto_resume = grammar.flag(option)?,
-                "INITIALLY_SUSPENDED" => settings.initially_suspended = grammar.flag(option)?,
-                _ => return Ok(false),
-            }
-            Ok(true)
+            let setting = grammar.warehouse_setting(option)?;
+            Ok(setting.map(|setting| setting.apply(&mut settings)).is_some())
         })?;
         Ok(NewObject::Warehouse(settings))
     }
 
-    fn table(
-        &mut self,
-        comment: &mut Option<String>,
-        options: &mut TableOptions,
-    ) -> Result<NewObject> {
+    fn table(&mut self, comment: &mut Option<String>, clauses: &mut Clauses) -> Result<NewObject> {
         let like = self.words("LIKE").then(|| self.object_name()).transpose()?;
         let (columns, keys) =
             if like.is_some() { Default::default() } else { self.table_elements()? };
-        self.table_properties(ObjectKind::Table, comment, options)?;
+        self.table_properties(ObjectKind::Table, comment, clauses)?;
         if let Some(model) = like {
             return Ok(NewObject::TableLike(model));
         }
@@ -171,14 +159,14 @@ impl Grammar<'_> {
         start: usize,
         secure: bool,
         comment: &mut Option<String>,
-        options: &mut TableOptions,
+        clauses: &mut Clauses,
     ) -> Result<NewObject> {
-        self.words("COPY GRANTS");
+        clauses.copied.extend(self.words("COPY GRANTS").then_some(Copied::Grants));
         let columns = self.derived_columns("view")?;
         if columns.iter().any(|column| column.sql_type.is_some()) {
             return Err(Error::unsupported("a type or a policy on the column of a view"));
         }
-        self.table_properties(ObjectKind::View, comment, options)?;
+        self.table_properties(ObjectKind::View, comment, clauses)?;
         self.expect("AS")?;
         let (query, query_text) = self.query_and_text()?;
         let statement_text = self.text_since(start);
@@ -189,52 +177,9 @@ impl Grammar<'_> {
         &mut self,
         kind: ObjectKind,
         comment: &mut Option<String>,
-        options: &mut TableOptions,
+        clauses: &mut Clauses,
     ) -> Result<()> {
-        self.properties(kind, comment, |grammar, option| {
-            grammar.table_option(kind, option, options)
-        })
-    }
-
-    /// Reads the value of `option`, and says whether an object of `kind` has such an option.
-    pub fn table_option(
-        &mut self,
-        kind: ObjectKind,
-        option: &str,
-        options: &mut TableOptions,
-    ) -> Result<bool> {
-        let is_table = matches!(kind, ObjectKind::Table | ObjectKind::DynamicTable);
-        let is_container = matches!(kind, ObjectKind::Database | ObjectKind::Schema);
-        match option {
-            "CHANGE_TRACKING" if kind.is_relation() => {
-                options.change_tracking = Some(self.flag(option)?)
-            }
-            "DATA_RETENTION_TIME_IN_DAYS" if is_table || is_container => {
-                options.retention_days = Some(self.days(option)?)
-            }
-            "MAX_DATA_EXTENSION_TIME_IN_DAYS" if is_table || is_container => {
-                self.days(option)?;
-            }
-            "CLUSTER" if is_table => {
-                self.expect("BY")?;
-                self.words("LINEAR");
-                let keys = self.parenthesized(Self::expr)?;
-                options.cluster_by =
-                    Some(Vec::from_iter(keys.iter().map(ToString::to_string)).join(", "));
-            }
-            "COPY" if kind.is_relation() => self.expect("GRANTS")?,
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    fn days(&mut self, option: &str) -> Result<u8> {
-        let value = self.setting()?;
-        value
-            .parse()
-            .ok()
-            .filter(|days| *days <= 90)
-            .ok_or_else(|| invalid_value(option, &value, "0 to 90"))
+        self.properties(kind, comment, |grammar, option| grammar.clause(kind, option, clauses))
     }
 }
 

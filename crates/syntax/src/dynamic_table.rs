@@ -1,12 +1,66 @@
 //! The statements about dynamic tables.
 
 use freshet_base::{
-    Code, Error, Initialize, Name, ObjectKind, ObjectName, RefreshMode, Result, TableOptions,
+    Code, Error, Initialize, Name, ObjectKind, ObjectName, RefreshMode, Result, RunAs, TargetLag,
 };
 use sqlparser::tokenizer::Token;
 
 use crate::grammar::Grammar;
-use crate::{NewDynamicTable, NewObject, Statement};
+use crate::{Clauses, ColumnSpec, Ddl, NewObject, Statement};
+
+#[derive(Debug)]
+pub struct NewDynamicTable {
+    pub columns: Vec<ColumnSpec>,
+    /// It has a warehouse, and a target lag unless it disables the scheduler.
+    pub settings: Vec<Setting>,
+    pub refresh_mode: RefreshMode,
+    pub initialize: Option<Initialize>,
+    pub requires_user: bool,
+    /// As written, which is what the catalog keeps.
+    pub query: String,
+}
+
+/// What both CREATE and ALTER can set. `None` unsets it.
+#[derive(Debug, PartialEq)]
+pub enum Setting {
+    TargetLag(TargetLag),
+    Scheduler {
+        enabled: bool,
+    },
+    Warehouse(Name),
+    InitializationWarehouse(Option<Name>),
+    /// The predicate, as written.
+    FrozenWhere(Option<String>),
+    RunAs(Option<RunAs>),
+}
+
+#[derive(Debug)]
+pub struct Refresh {
+    pub tables: Vec<ObjectName>,
+    pub if_exists: bool,
+    pub copy_session: bool,
+}
+
+#[derive(Debug)]
+pub struct ExplainChanges {
+    pub statement: Explained,
+    pub format: ExplainFormat,
+    /// Also for each dynamic table downstream.
+    pub cascade: bool,
+}
+
+#[derive(Debug)]
+pub enum Explained {
+    Ddl(Ddl),
+    Refresh(Refresh),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplainFormat {
+    Tabular,
+    Json,
+    Text,
+}
 
 const REFRESH_MODES: [(&str, RefreshMode); 4] = [
     ("AUTO", RefreshMode::Auto),
@@ -16,41 +70,102 @@ const REFRESH_MODES: [(&str, RefreshMode); 4] = [
 ];
 const INITIALIZE: [(&str, Initialize); 2] =
     [("ON_CREATE", Initialize::OnCreate), ("ON_SCHEDULE", Initialize::OnSchedule)];
+const EXPLAIN_FORMATS: [(&str, ExplainFormat); 3] = [
+    ("TABULAR", ExplainFormat::Tabular),
+    ("JSON", ExplainFormat::Json),
+    ("TEXT", ExplainFormat::Text),
+];
 
 impl Grammar<'_> {
     pub fn dynamic_table(
         &mut self,
         comment: &mut Option<String>,
-        options: &mut TableOptions,
+        clauses: &mut Clauses,
     ) -> Result<NewObject> {
         let columns = self.derived_columns("dynamic table")?;
-        let (mut target_lag, mut warehouse) = (None, None);
-        let (mut refresh_mode, mut initialize) = (RefreshMode::default(), Initialize::default());
+        let (mut settings, mut refresh_mode) = (Vec::new(), RefreshMode::default());
+        let (mut initialize, mut requires_user) = (None, false);
         self.properties(ObjectKind::DynamicTable, comment, |grammar, option| {
             match option {
-                "TARGET_LAG" | "LAG" => target_lag = Some(grammar.setting()?.parse()?),
-                "WAREHOUSE" => warehouse = Some(grammar.warehouse_name()?),
                 "REFRESH_MODE" => refresh_mode = grammar.choice(option, &REFRESH_MODES)?,
-                "INITIALIZE" => initialize = grammar.choice(option, &INITIALIZE)?,
-                _ => return grammar.table_option(ObjectKind::DynamicTable, option, options),
+                "INITIALIZE" => initialize = Some(grammar.choice(option, &INITIALIZE)?),
+                "REQUIRE" => requires_user = grammar.expect("USER").map(|()| true)?,
+                _ => match grammar.dynamic_setting(option)? {
+                    Some(setting) => settings.push(setting),
+                    None => return grammar.clause(ObjectKind::DynamicTable, option, clauses),
+                },
             }
             Ok(true)
         })?;
         self.expect("AS")?;
-        let (query, query_text) = self.query_and_text()?;
-        let missing = |option: &str| {
-            let message = format!("Missing option(s): {option}. Give it before AS.");
-            Error::compilation(Code::INVALID_VALUE, message)
+        let (_, query) = self.query_and_text()?;
+        check_scheduling(&settings)?;
+        let has = |wanted: fn(&Setting) -> bool| settings.iter().any(wanted);
+        let problem = if !has(|it| {
+            matches!(it, Setting::TargetLag(_) | Setting::Scheduler { enabled: false })
+        }) {
+            "Missing option(s): TARGET_LAG. Give it before AS."
+        } else if !has(|it| matches!(it, Setting::Warehouse(_))) {
+            "Missing option(s): WAREHOUSE. Give it before AS."
+        } else if requires_user && initialize != Some(Initialize::OnSchedule) {
+            "REQUIRE USER needs INITIALIZE = ON_SCHEDULE."
+        } else {
+            return Ok(NewObject::DynamicTable(NewDynamicTable {
+                columns,
+                settings,
+                refresh_mode,
+                initialize,
+                requires_user,
+                query,
+            }));
         };
-        Ok(NewObject::DynamicTable(NewDynamicTable {
-            columns,
-            target_lag: target_lag.ok_or_else(|| missing("TARGET_LAG"))?,
-            warehouse: warehouse.ok_or_else(|| missing("WAREHOUSE"))?,
-            refresh_mode,
-            initialize,
-            query,
-            query_text,
+        Err(Error::compilation(Code::INVALID_VALUE, problem))
+    }
+
+    /// Reads the value of `option`, if that is a setting.
+    pub fn dynamic_setting(&mut self, option: &str) -> Result<Option<Setting>> {
+        Ok(Some(match option {
+            "TARGET_LAG" | "LAG" => Setting::TargetLag(self.setting()?.parse()?),
+            "SCHEDULER" => Setting::Scheduler {
+                enabled: self.choice(option, &[("ENABLE", true), ("DISABLE", false)])?,
+            },
+            "WAREHOUSE" => Setting::Warehouse(self.warehouse_name()?),
+            "INITIALIZATION_WAREHOUSE" => {
+                Setting::InitializationWarehouse(Some(self.warehouse_name()?))
+            }
+            "FROZEN" | "IMMUTABLE" => {
+                self.expect("WHERE")?;
+                self.expect_symbol(&Token::LParen)?;
+                let predicate = self.expr_text()?;
+                self.expect_symbol(&Token::RParen)?;
+                Setting::FrozenWhere(Some(predicate))
+            }
+            "EXECUTE" => {
+                self.expect("AS USER")?;
+                let user = self.name()?;
+                let roles = self.words("USE SECONDARY ROLES").then(|| self.list(Self::name));
+                let roles = roles
+                    .transpose()?
+                    .map(|roles| Vec::from_iter(roles.iter().map(Name::to_string)));
+                Setting::RunAs(Some(RunAs {
+                    user,
+                    secondary_roles: roles.map(|roles| roles.join(", ")),
+                }))
+            }
+            _ => return Ok(None),
         }))
+    }
+
+    /// What follows UNSET, if that is a setting.
+    pub fn unset_dynamic_setting(&mut self) -> Option<Setting> {
+        if self.words("INITIALIZATION_WAREHOUSE") {
+            Some(Setting::InitializationWarehouse(None))
+        } else if self.words("FROZEN") || self.words("IMMUTABLE") {
+            self.words("WHERE");
+            Some(Setting::FrozenWhere(None))
+        } else {
+            self.words("EXECUTE AS USER").then_some(Setting::RunAs(None))
+        }
     }
 
     pub fn warehouse_name(&mut self) -> Result<Name> {
@@ -62,6 +177,9 @@ impl Grammar<'_> {
     }
 
     pub fn explain(&mut self) -> Result<Statement> {
+        if self.words("CHANGES") {
+            return self.explain_changes();
+        }
         let analyze = self.words("ANALYZE");
         if !self.words("ALTER DYNAMIC TABLE") {
             let what = self.word_at(0).unwrap_or_default();
@@ -72,6 +190,25 @@ impl Grammar<'_> {
         Ok(Statement::ExplainRefresh { table, analyze })
     }
 
+    fn explain_changes(&mut self) -> Result<Statement> {
+        let (mut cascade, mut format) = (self.words("CASCADE"), ExplainFormat::Tabular);
+        if self.words("USING") {
+            format = self
+                .one_of(&EXPLAIN_FORMATS)
+                .ok_or_else(|| self.unexpected("TABULAR, JSON or TEXT"))?;
+            cascade |= self.words("CASCADE");
+        }
+        let statement = match self.inner_statement()? {
+            Statement::Ddl(ddl) => Explained::Ddl(ddl),
+            Statement::Refresh(refresh) => Explained::Refresh(refresh),
+            _ => {
+                let message = "EXPLAIN CHANGES takes DDL, or ALTER DYNAMIC TABLE ... REFRESH.";
+                return Err(Error::compilation(Code::INVALID_VALUE, message));
+            }
+        };
+        Ok(Statement::ExplainChanges(Box::new(ExplainChanges { statement, format, cascade })))
+    }
+
     /// What follows the first name in ALTER DYNAMIC TABLE ... REFRESH.
     pub fn refresh(&mut self, first: ObjectName, if_exists: bool) -> Result<Statement> {
         let mut tables = vec![first];
@@ -79,9 +216,19 @@ impl Grammar<'_> {
             tables.push(self.object_name()?);
         }
         self.expect("REFRESH")?;
-        if self.at("COPY SESSION") {
-            return Err(Error::unsupported("REFRESH COPY SESSION"));
-        }
-        Ok(Statement::Refresh { tables, if_exists })
+        Ok(Statement::Refresh(Refresh {
+            tables,
+            if_exists,
+            copy_session: self.words("COPY SESSION"),
+        }))
     }
+}
+
+pub(crate) fn check_scheduling(settings: &[Setting]) -> Result<()> {
+    let has_lag = settings.iter().any(|setting| matches!(setting, Setting::TargetLag(_)));
+    if has_lag && settings.contains(&Setting::Scheduler { enabled: false }) {
+        let message = "TARGET_LAG cannot be given with SCHEDULER = DISABLE.";
+        return Err(Error::compilation(Code::INVALID_TARGET_LAG, message));
+    }
+    Ok(())
 }

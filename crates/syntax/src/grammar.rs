@@ -21,6 +21,10 @@ pub fn parse_expr(sql: &str) -> Result<Expr> {
     Grammar::whole(sql, Grammar::expr)
 }
 
+pub fn parse_exprs(sql: &str) -> Result<Vec<Expr>> {
+    Grammar::whole(sql, |grammar| grammar.list(Grammar::expr))
+}
+
 pub fn parse_query(sql: &str) -> Result<Box<Query>> {
     Grammar::whole(sql, Grammar::query)
 }
@@ -33,6 +37,8 @@ pub fn parse_name(text: &str) -> Result<ObjectName> {
 pub(crate) struct Grammar<'a> {
     sql: &'a str,
     variables: Option<Variables<'a>>,
+    /// Within the statement of a task or of an EXPLAIN.
+    pub statements_open: usize,
     pub parser: Parser<'static>,
 }
 
@@ -48,8 +54,12 @@ impl<'a> Grammar<'a> {
         rule: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let parser = Parser::new(&SnowflakeDialect).with_recursion_limit(MAX_NESTING);
-        let mut grammar =
-            Self { sql, variables, parser: parser.with_tokens_with_locations(tokens) };
+        let mut grammar = Self {
+            sql,
+            variables,
+            statements_open: 0,
+            parser: parser.with_tokens_with_locations(tokens),
+        };
         let parsed = rule(&mut grammar)?;
         while grammar.symbol(&Token::SemiColon) {}
         match grammar.parser.peek_token_ref().token {
@@ -151,6 +161,12 @@ impl<'a> Grammar<'a> {
         self.choice(option, &[("TRUE", true), ("FALSE", false)])
     }
 
+    /// The `= value` of `option`, which is a whole number.
+    pub fn count(&mut self, option: &str) -> Result<u32> {
+        let value = self.setting()?;
+        value.parse().map_err(|_| invalid_value(option, &value, "a whole number"))
+    }
+
     /// Reads options up to AS or the end. `option` reads the value of the one it is given, and
     /// says whether it knows it.
     pub fn options(
@@ -160,11 +176,12 @@ impl<'a> Grammar<'a> {
     ) -> Result<()> {
         let mut seen = Vec::new();
         while !self.at_end() && !self.at("AS") {
-            if self.at_query() {
+            self.refuse_clause()?;
+            if self.at_query() && !self.at("WITH TAG") {
                 return Err(self.unexpected("AS"));
             }
             let name = self.any_word()?;
-            if seen.contains(&name) {
+            if seen.contains(&name) && name != "COPY" {
                 let message = format!("Option {name} is given twice.");
                 return Err(Error::compilation(Code::SYNTAX, message));
             }
@@ -249,6 +266,13 @@ impl<'a> Grammar<'a> {
         self.delegate(Parser::parse_expr)
     }
 
+    /// The text of an expression.
+    pub fn expr_text(&mut self) -> Result<String> {
+        let start = self.here();
+        self.expr()?;
+        Ok(self.text_since(start))
+    }
+
     pub fn query(&mut self) -> Result<Box<Query>> {
         self.delegate(Parser::parse_query)
     }
@@ -264,8 +288,12 @@ impl<'a> Grammar<'a> {
         self.offset(self.parser.peek_token_ref().span.start)
     }
 
+    /// Up to the last token that was read, so that it cannot end in a comment.
     pub fn text_since(&self, start: usize) -> String {
-        self.sql[start..self.here()].trim_end().to_owned()
+        let mut read = (0..self.parser.index()).rev().map(|place| self.parser.token_at(place));
+        let last = read.find(|it| !matches!(it.token, Token::Whitespace(_) | Token::EOF));
+        let end = last.map_or(start, |last| self.offset(last.span.end));
+        self.sql[start..end.max(start)].to_owned()
     }
 
     /// The byte at `location`. The end of the input has no location of its own.

@@ -6,6 +6,7 @@
 //! Internal to Freshet: no stable API.
 
 mod alter;
+mod clauses;
 mod columns;
 mod ddl;
 mod dml;
@@ -14,22 +15,30 @@ mod files;
 mod function;
 mod grammar;
 mod names;
+mod query_type;
 mod script;
 mod session;
 mod show;
 mod statement;
+mod task;
 mod tokens;
 mod top;
 mod types;
+mod warehouse;
 
 pub use alter::{Alter, Change, ColumnChange};
 pub use columns::{ColumnSpec, DefaultSpec, KeyKindSpec, KeySpec};
+pub use dynamic_table::{
+    ExplainChanges, ExplainFormat, Explained, NewDynamicTable, Refresh, Setting,
+};
 pub use files::*;
-pub use grammar::{parse_expr, parse_name, parse_query};
+pub use grammar::{parse_expr, parse_exprs, parse_name, parse_query};
 pub use names::{name_of, object_name_of, position_of};
 pub use script::{ScriptStatement, Splitter};
 pub use show::{Listing, Scope, Show};
 pub use sqlparser::ast;
 pub use statement::*;
+pub use task::TaskChange;
 pub use top::parse_statement;
 pub use types::sql_type_of;
+pub use warehouse::WarehouseSetting;

@@ -39,7 +39,7 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 15] = [
+const LISTINGS: [(&str, Listing); 18] = [
     ("DATABASES", Listing::Of(ObjectKind::Database)),
     ("SCHEMAS", Listing::Of(ObjectKind::Schema)),
     ("WAREHOUSES", Listing::Of(ObjectKind::Warehouse)),
@@ -48,6 +48,9 @@ const LISTINGS: [(&str, Listing); 15] = [
     ("VIEWS", Listing::Of(ObjectKind::View)),
     ("SEQUENCES", Listing::Of(ObjectKind::Sequence)),
     ("USER FUNCTIONS", Listing::Of(ObjectKind::Function)),
+    ("TAGS", Listing::Of(ObjectKind::Tag)),
+    ("TASKS", Listing::Of(ObjectKind::Task)),
+    ("PIPES", Listing::Of(ObjectKind::Pipe)),
     ("OBJECTS", Listing::Objects),
     ("COLUMNS", Listing::Columns),
     ("PRIMARY KEYS", Listing::PrimaryKeys),
@@ -103,6 +106,7 @@ impl Grammar<'_> {
             ("DATABASE", ObjectKind::Database),
             ("SCHEMA", ObjectKind::Schema),
             ("TABLE", ObjectKind::Table),
+            ("DYNAMIC TABLE", ObjectKind::Table),
             ("VIEW", ObjectKind::Table),
         ];
         let kind = self.one_of(&kinds).unwrap_or(implied);

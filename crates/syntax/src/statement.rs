@@ -1,13 +1,13 @@
 //! The statements that Freshet runs.
 
-use freshet_base::{
-    Initialize, Name, ObjectKind, ObjectName, Progression, RefreshMode, TableOptions, TargetLag,
-    WarehouseSettings,
-};
+use freshet_base::{Name, ObjectKind, ObjectName, Progression, TableOptions, WarehouseSettings};
 use freshet_types::{Column, SqlType};
 use sqlparser::ast::{Expr, Query, TableWithJoins};
 
-use crate::{Alter, ColumnSpec, FileStatement, KeySpec, NewFileObject, Show};
+use crate::{
+    Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, NewDynamicTable, NewFileObject,
+    NewPipe, Refresh, RefreshPipe, Show, TaskChange,
+};
 
 #[derive(Debug)]
 pub enum Statement {
@@ -24,26 +24,15 @@ pub enum Statement {
     Begin,
     Commit,
     Rollback,
-    Create(Box<Create>),
-    Alter(Box<Alter>),
-    DropFunction {
-        name: ObjectName,
-        types: Vec<SqlType>,
-        if_exists: bool,
-    },
-    Drop {
-        kind: ObjectKind,
-        name: ObjectName,
-        if_exists: bool,
-    },
+    Ddl(Ddl),
     Use {
         kind: ObjectKind,
         name: ObjectName,
     },
-    Refresh {
-        tables: Vec<ObjectName>,
-        if_exists: bool,
-    },
+    Refresh(Refresh),
+    ExplainChanges(Box<ExplainChanges>),
+    ExecuteTask(ObjectName),
+    RefreshPipe(RefreshPipe),
     ExplainRefresh {
         table: ObjectName,
         /// Runs the refresh too.
@@ -72,6 +61,15 @@ pub enum Statement {
         procedure: ObjectName,
         arguments: Vec<Expr>,
     },
+}
+
+/// The statements that change the catalog's objects.
+#[derive(Debug)]
+pub enum Ddl {
+    Create(Box<Create>),
+    Alter(Box<Alter>),
+    DropFunction { name: ObjectName, types: Vec<SqlType>, if_exists: bool },
+    Drop { kind: ObjectKind, name: ObjectName, if_exists: bool },
 }
 
 #[derive(Debug)]
@@ -123,8 +121,27 @@ pub struct Create {
     pub if_present: IfPresent,
     pub comment: Option<String>,
     pub persistence: Persistence,
-    pub options: TableOptions,
+    pub clauses: Clauses,
     pub object: NewObject,
+}
+
+/// What tables, views and their containers can be created with.
+#[derive(Debug, Default)]
+pub struct Clauses {
+    pub options: TableOptions,
+    pub tags: Vec<TagSetting>,
+    /// What OR REPLACE takes over from the old object.
+    pub copied: Vec<Copied>,
+}
+
+/// A tag with its value, or else with `None` to unset it.
+pub type TagSetting = (ObjectName, Option<String>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copied {
+    Comments,
+    Grants,
+    Tags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +157,7 @@ pub enum IfPresent {
     Fail,
     Replace,
     Keep,
+    Alter,
 }
 
 #[derive(Debug)]
@@ -148,12 +166,21 @@ pub enum NewObject {
     Schema,
     Warehouse(WarehouseSettings),
     Files(NewFileObject),
-    Table { columns: Vec<ColumnSpec>, keys: Vec<KeySpec>, query: Option<Box<Query>> },
+    Table {
+        columns: Vec<ColumnSpec>,
+        keys: Vec<KeySpec>,
+        query: Option<Box<Query>>,
+    },
     TableLike(ObjectName),
     View(NewView),
     Sequence(Progression),
     Function(NewFunction),
     DynamicTable(NewDynamicTable),
+    /// The values that it allows.
+    Tag(Vec<String>),
+    /// They make the task from one that has nothing set.
+    Task(Vec<TaskChange>),
+    Pipe(NewPipe),
 }
 
 impl NewObject {
@@ -168,6 +195,9 @@ impl NewObject {
             Self::Sequence(_) => ObjectKind::Sequence,
             Self::Function(_) => ObjectKind::Function,
             Self::DynamicTable(_) => ObjectKind::DynamicTable,
+            Self::Tag(_) => ObjectKind::Tag,
+            Self::Task(_) => ObjectKind::Task,
+            Self::Pipe(_) => ObjectKind::Pipe,
         }
     }
 }
@@ -192,16 +222,4 @@ pub struct NewFunction {
 pub enum FunctionResult {
     Value(SqlType),
     Table(Vec<Column>),
-}
-
-#[derive(Debug)]
-pub struct NewDynamicTable {
-    pub columns: Vec<ColumnSpec>,
-    pub target_lag: TargetLag,
-    pub warehouse: Name,
-    pub refresh_mode: RefreshMode,
-    pub initialize: Initialize,
-    pub query: Box<Query>,
-    /// The query as written, which is what the catalog keeps.
-    pub query_text: String,
 }

@@ -12,6 +12,8 @@ use crate::tokens::tokenize;
 const UNSUPPORTED_VERBS: [&str; 9] =
     ["DECLARE", "EXECUTE", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE", "UNDROP"];
 
+const MAX_INNER_STATEMENTS: usize = 8;
+
 /// Reads what follows the verb of a statement.
 type Rule<G> = fn(&mut G) -> Result<Statement>;
 
@@ -50,6 +52,15 @@ fn unchain(tokens: &mut [TokenWithSpan]) -> usize {
 }
 
 impl Grammar<'_> {
+    /// A statement that is part of another.
+    pub fn inner_statement(&mut self) -> Result<Statement> {
+        self.statements_open += 1;
+        if self.statements_open > MAX_INNER_STATEMENTS {
+            return Err(Error::unsupported("statements nested this deep"));
+        }
+        self.statement().inspect(|_| self.statements_open -= 1)
+    }
+
     fn statement(&mut self) -> Result<Statement> {
         if self.at_query() {
             return Ok(Statement::Query(self.query()?));
@@ -63,7 +74,7 @@ impl Grammar<'_> {
         if self.at("CREATE") {
             return self.create();
         }
-        let rules: [(&str, Rule<Self>); 17] = [
+        let rules: [(&str, Rule<Self>); 18] = [
             ("INSERT", Self::insert),
             ("UPDATE", Self::update),
             ("DELETE", Self::delete),
@@ -81,6 +92,7 @@ impl Grammar<'_> {
             ("DESC", Self::describe),
             ("CALL", Self::call),
             ("EXPLAIN", Self::explain),
+            ("EXECUTE TASK", |grammar| grammar.object_name().map(Statement::ExecuteTask)),
         ];
         if let Some(rule) = self.one_of(&rules) {
             rule(self)

@@ -155,3 +155,32 @@ fn the_demo_shows_scheduled_refreshes_and_ends_by_itself() {
         assert!(output.contains(expected), "{output}");
     }
 }
+
+#[test]
+fn a_pipe_that_is_killed_during_a_load_still_loads_each_row_once() {
+    const ROWS: u64 = 300_000;
+    let (store, stage) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let flags =
+        ["--data", store.path().to_str().unwrap(), "--virtual-time", "2026-01-05T00:00:00Z"];
+    let mut doomed = Conversation::start(&flags);
+    doomed.ask("CREATE TABLE t (n INT)");
+    doomed.ask(&format!("CREATE STAGE s URL = 'file://{}/'", stage.path().display()));
+    doomed.ask("CREATE PIPE p AUTO_INGEST = TRUE AS COPY INTO t FROM @s");
+    for file in 0..4 {
+        let lines: String = (file * ROWS..(file + 1) * ROWS).map(|n| format!("{n}\n")).collect();
+        std::fs::write(stage.path().join(format!("{file}.csv")), lines).unwrap();
+    }
+    write!(doomed.0.stdin.as_mut().unwrap(), "CALL SYSTEM$WAIT(10);").unwrap();
+    // A segment appears when its load begins, so the first file is in and the second is not.
+    while std::fs::read_dir(store.path().join("segments")).unwrap().count() < 2 {
+        assert!(doomed.0.try_wait().unwrap().is_none());
+        std::thread::yield_now();
+    }
+    drop(doomed);
+
+    let mut next = Conversation::start(&flags);
+    assert_eq!(next.ask(&format!("SELECT COUNT(*) % {ROWS} FROM t"))["rows"], json!([["0"]]));
+    next.ask("CALL SYSTEM$WAIT(10)");
+    let all = (4 * ROWS).to_string();
+    assert_eq!(next.ask("SELECT COUNT(*), COUNT(DISTINCT n) FROM t")["rows"], json!([[all, all]]));
+}

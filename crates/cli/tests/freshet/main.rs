@@ -9,10 +9,13 @@
 mod command_line;
 mod concurrency;
 mod cost;
+mod definitions;
 mod examples;
 mod files;
 mod function_list;
+mod predictions;
 mod random_pipelines;
 mod reopening;
 mod scripts;
+mod slow_refreshes;
 mod support;

@@ -2,8 +2,6 @@
 //!
 //! Every relation has the columns `k INT, n INT, t VARCHAR, m NUMBER, f FLOAT`, so operators nest
 //! freely. Few distinct values make NULL keys, duplicates, ties and vanishing groups common.
-//!
-//! `FRESHET_SEED` and `PROPTEST_CASES` give other and more cases.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -13,9 +11,8 @@ use freshet_engine::Options;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::support::{Client, INCREMENTAL, TINY, options, with_stack};
+use crate::support::{Client, INCREMENTAL, TINY, cases, options, runner, with_choices, with_stack};
 
 const TABLES: [&str; 2] = ["a", "b"];
 const VIEWS: [&str; 3] = ["x", "y", "z"];
@@ -25,7 +22,7 @@ const MAX_ROWS: usize = 12;
 const CONDITIONS: [&str; 6] =
     ["n > 1", "k <> 2", "t IS NOT NULL", "m < 2 OR k IS NULL", "k = n", "f >= 0"];
 
-/// Queries over the inputs `$l` and `$r`. Each `{x|y}` is a choice. Each has one right answer.
+/// Queries over the inputs `$l` and `$r`. Each has one right answer.
 const OPERATORS: &[&str] = &[
     // Filters, projections and unions.
     "SELECT {k|n|COALESCE(k, 0)|k + 1} AS k, n, {t|LOWER(t)} AS t, m, f FROM $l l WHERE {n > 1|k <> 2|t IS NULL OR f > 0|TRUE}",
@@ -95,12 +92,6 @@ enum Event {
     Reopen,
 }
 
-fn with_choices(template: &'static str) -> impl Strategy<Value = String> {
-    let pieces =
-        template.split(['{', '}']).map(|piece| select(piece.split('|').collect::<Vec<_>>()));
-    pieces.collect::<Vec<_>>().prop_map(|pieces| pieces.concat())
-}
-
 fn query(
     operators: &'static [&str],
     sources: Vec<&'static str>,
@@ -139,6 +130,8 @@ fn event() -> impl Strategy<Value = Event> {
         5 => (rows(), assignment).prop_map(|((t, c, n), set)| format!("UPDATE {t} SET {set} WHERE ({c}) AND n <> {n}")),
         5 => rows().prop_map(|(t, c, n)| format!("DELETE FROM {t} WHERE ({c}) AND n = {n}")),
         1 => with_choices("{TRUNCATE TABLE b|INSERT OVERWRITE INTO a SELECT * FROM a|DELETE FROM a WHERE k IS NULL}"),
+        // Moves every row in an order, so that a LIMIT runs out of spare ones.
+        2 => with_choices("UPDATE {a|b} SET k = 2 - k"),
         // Moves the clock, and lets compaction run.
         4 => Just("CALL SYSTEM$WAIT(1, 'DAYS')".to_owned()),
     ];
@@ -197,21 +190,11 @@ fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<Str
 
 /// Checks pipelines with one of `operators` at the top of each query. Returns the rules that they used.
 fn explore(operators: &'static [&str], depth: u32, cases: u32) -> BTreeSet<String> {
-    let seed = std::env::var("FRESHET_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let seed =
-        operators[0].bytes().fold(seed, |seed: u64, byte| seed.wrapping_mul(31) ^ u64::from(byte));
-    let mut runner = TestRunner::new(Config {
-        cases,
-        rng_seed: RngSeed::Fixed(seed),
-        max_shrink_time: 20_000,
-        failure_persistence: None,
-        ..Config::default()
-    });
     let rows = Vec::from(TABLES.map(|table| insert(table, 3..8)));
     let queries =
         (0..VIEWS.len()).map(|place| query(operators, [&TABLES, &VIEWS[..place]].concat(), depth));
     let rules = RefCell::new(BTreeSet::new());
-    let outcome = runner.run(
+    let outcome = runner(operators[0], cases).run(
         &(rows, Vec::from_iter(queries), vec(event(), 10..40)),
         |(rows, queries, events)| {
             rules.borrow_mut().extend(check(rows, queries, events));
@@ -220,10 +203,6 @@ fn explore(operators: &'static [&str], depth: u32, cases: u32) -> BTreeSet<Strin
     );
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
     rules.into_inner()
-}
-
-fn cases() -> u32 {
-    std::env::var("PROPTEST_CASES").map_or(40, |cases| cases.parse().unwrap())
 }
 
 #[test]

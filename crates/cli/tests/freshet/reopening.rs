@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use freshet_engine::{Engine, Options};
 
-use crate::support::{Client, INCREMENTAL, TINY, options, with_stack};
+use crate::support::{Client, INCREMENTAL, START, TINY, options, with_stack};
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder.join("segments")).unwrap().map(|entry| entry.unwrap().path());
@@ -117,5 +118,32 @@ fn a_folder_with_segments_but_no_catalog_is_left_alone() {
             .unwrap();
         assert!(refusal.message().contains("not a whole store"), "{refusal}");
         assert_eq!(files(folder.path(), "parquet"), before);
+    });
+}
+
+#[test]
+fn after_downtime_a_table_catches_up_in_one_refresh_and_a_task_in_one_run() {
+    with_stack(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let mut client = Client::on(folder.path(), TINY);
+        client.run("CREATE TABLE t (n INT)");
+        client.run("CREATE DYNAMIC TABLE d TARGET_LAG = '1 minute' WAREHOUSE = compute_wh AS SELECT n FROM t");
+        client.run("CREATE TASK hourly SCHEDULE = '1 HOUR' AS SELECT 1");
+        client.run("ALTER TASK hourly RESUME");
+        client.run("INSERT INTO t VALUES (1)");
+        drop(client);
+
+        let (data, virtual_time) =
+            (Some(folder.path().to_owned()), Some(START + Duration::from_secs(20_000)));
+        let mut client = Client::open(Options { data, virtual_time, ..options(TINY) });
+        client.run("CALL SYSTEM$WAIT(30)");
+        assert_eq!(client.run("SELECT n FROM d"), ["1"]);
+        let refreshes =
+            "SELECT refresh_trigger FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY())";
+        assert_eq!(client.sorted(refreshes), ["CREATION", "SCHEDULED"]);
+        assert_eq!(
+            client.sorted("SELECT state FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY())"),
+            ["SCHEDULED", "SUCCEEDED"]
+        );
     });
 }

@@ -2,6 +2,9 @@ use std::path::Path;
 
 use freshet_base::{Result, STACK_BYTES, Sizes, Timestamp};
 use freshet_engine::{Engine, Options, Session};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 /// 2026-01-05 00:00:00 UTC, a Monday.
 pub const START: Timestamp = Timestamp(1_767_571_200_000_000);
@@ -23,6 +26,30 @@ pub fn with_stack(test: impl FnOnce() + Send) {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, test);
         thread.unwrap().join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     });
+}
+
+/// `FRESHET_SEED` gives other cases, and so does another `name`.
+pub fn runner(name: &str, cases: u32) -> TestRunner {
+    let seed = std::env::var("FRESHET_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let seed = name.bytes().fold(seed, |seed: u64, byte| seed.wrapping_mul(31) ^ u64::from(byte));
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_time: 20_000,
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+pub fn cases() -> u32 {
+    std::env::var("PROPTEST_CASES").map_or(40, |cases| cases.parse().unwrap())
+}
+
+/// Each `{x|y}` is a choice.
+pub fn with_choices(template: &'static str) -> impl Strategy<Value = String> {
+    let pieces =
+        template.split(['{', '}']).map(|piece| select(piece.split('|').collect::<Vec<_>>()));
+    pieces.collect::<Vec<_>>().prop_map(|pieces| pieces.concat())
 }
 
 pub struct Client(pub Session);

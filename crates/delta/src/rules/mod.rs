@@ -85,6 +85,11 @@ pub trait Rule: Debug + Send + Sync {
         true
     }
 
+    /// Whether it orders rows by all their columns.
+    fn breaks_ties(&self) -> bool {
+        false
+    }
+
     fn is_recomputed(&self) -> bool {
         false
     }

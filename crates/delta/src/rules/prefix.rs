@@ -70,6 +70,10 @@ impl Rule for Prefix {
         Label { operator: "FIRST ROWS", rule }
     }
 
+    fn breaks_ties(&self) -> bool {
+        true
+    }
+
     fn inputs(&self) -> Vec<NodeId> {
         vec![self.input, self.count]
     }

@@ -118,6 +118,10 @@ impl Rule for Recompute {
         Label { operator: self.name, rule }
     }
 
+    fn breaks_ties(&self) -> bool {
+        true
+    }
+
     fn inputs(&self) -> Vec<NodeId> {
         self.inputs.clone()
     }

@@ -25,9 +25,10 @@ struct Source {
     id: SourceId,
     columns: Vec<usize>,
     names: Vec<String>,
+    key: Option<Vec<usize>>,
 }
 
-pub fn add(program: &mut Program, id: SourceId, scan: &TableScan) -> NodeId {
+pub fn add(program: &mut Program, id: SourceId, scan: &TableScan, key: Option<&[usize]>) -> NodeId {
     let fields = scan.projected_schema.fields();
     let columns: Vec<_> = scan.projection.clone().unwrap_or_else(|| (0..fields.len()).collect());
     let names = fields.iter().map(|field| field.name().clone()).collect();
@@ -36,7 +37,9 @@ pub fn add(program: &mut Program, id: SourceId, scan: &TableScan) -> NodeId {
         origin: Some((id, column)),
     });
     let slots = slots.collect();
-    program.add(Source { id, columns, names }, slots)
+    let place = |column| columns.iter().position(|read| read == column);
+    let key = key.and_then(|key| key.iter().map(place).collect());
+    program.add(Source { id, columns, names, key }, slots)
 }
 
 impl Source {
@@ -83,6 +86,10 @@ impl Rule for Source {
             &self.columns,
         )?;
         Ok(rows.into_iter().collect())
+    }
+
+    fn unique_key(&self, _: &Program) -> Option<Vec<usize>> {
+        self.key.clone()
     }
 
     fn source(&self) -> Option<SourceId> {

@@ -189,6 +189,10 @@ impl Rule for TopRows {
         Label { operator: "TOP ROWS PER KEY", rule }
     }
 
+    fn breaks_ties(&self) -> bool {
+        true
+    }
+
     fn inputs(&self) -> Vec<NodeId> {
         vec![self.window.input]
     }

@@ -23,7 +23,12 @@ struct Union {
 }
 
 pub fn add(program: &mut Program, inputs: Vec<NodeId>) -> NodeId {
-    let columns = program.columns(inputs[0]);
+    let mut columns = program.columns(inputs[0]);
+    for &input in &inputs {
+        for (slot, other) in columns.iter_mut().zip(&program.node(input).columns) {
+            slot.origin.take_if(|origin| Some(*origin) != other.origin);
+        }
+    }
     program.add(Union { inputs }, columns)
 }
 

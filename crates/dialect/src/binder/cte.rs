@@ -29,13 +29,14 @@ impl Binder<'_> {
         let (first, uses) = (self.ctes.len(), mentions_in(whole));
         for cte in &with.cte_tables {
             let name = name_of(&cte.alias.name);
-            if self.ctes[first..].iter().any(|(earlier, _)| *earlier == name) {
+            if self.ctes[first..].iter().any(|(earlier, ..)| *earlier == name) {
                 return Err(Error::compilation(
                     Code::ALREADY_EXISTS,
                     format!("WITH defines '{name}' twice."),
                 ));
             }
             let dependences_before = self.dependences.len();
+            let reads_before = std::mem::take(&mut self.reads);
             // As in Snowflake, the word RECURSIVE is optional.
             let mut relation = match bare_body(&cte.query) {
                 Some(SetExpr::SetOperation {
@@ -63,7 +64,7 @@ impl Binder<'_> {
                 _ => {}
             }
             rename_columns(&mut relation.items, &cte.alias)?;
-            self.ctes.push((name, relation));
+            self.ctes.push((name, relation, std::mem::replace(&mut self.reads, reads_before)));
         }
         Ok(())
     }
@@ -142,7 +143,7 @@ impl Binder<'_> {
         let provider = Arc::new(CteWorkTable::new(work_table, schema_of(columns)));
         let previous =
             self.scan(Table { name: name.clone().into(), columns: columns.to_vec(), provider })?;
-        self.ctes.push((name, previous));
+        self.ctes.push((name, previous, Vec::new()));
         let step = self.body(step);
         self.ctes.pop();
         step.and_then(|step| {

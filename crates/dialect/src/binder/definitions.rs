@@ -16,7 +16,7 @@ use crate::{Returns, SqlFunction, SqlView};
 impl Binder<'_> {
     pub(super) fn view(&mut self, view: &SqlView) -> Result<Relation> {
         let query = parse_query(&view.query)?;
-        let relation = self.within(&view.name, |binder| binder.query(&query));
+        let relation = self.within(&view.name, |binder| binder.whole_query(&query));
         let mut relation = relation.map_err(|error| in_definition(error, &view.name))?;
         if view.columns.len() != relation.items.len() {
             let (declared, produced) = (view.columns.len(), relation.items.len());
@@ -198,7 +198,7 @@ fn only_expression(query: &ast::Query) -> Option<&ast::Expr> {
     }
 }
 
-fn has_subquery(body: &ast::Expr) -> bool {
+pub fn has_subquery(body: &ast::Expr) -> bool {
     let found = ast::visit_expressions(body, |part| match part {
         ast::Expr::Subquery(_)
         | ast::Expr::Exists { .. }

@@ -11,6 +11,8 @@ use freshet_syntax::{Insert, Selection, Update};
 use freshet_types::{Column, SqlType, can_cast};
 use target::Scanned;
 
+use super::from::offer;
+use super::frozen::names_frozen_flag;
 use super::query::bare_body;
 use super::scope::{Block, Item};
 use super::values::wrong_width;
@@ -42,7 +44,7 @@ impl Binder<'_> {
                 }
                 self.values(&*target.with_defaults(values, &places)?, Some(&given))?
             }
-            _ => self.query(&insert.source)?,
+            _ => self.whole_query(&insert.source)?,
         };
         if source.items.len() != given.len() {
             return Err(wrong_width(given.len(), source.items.len()));
@@ -89,7 +91,7 @@ impl Binder<'_> {
         query: &ast::Query,
         declared: &[(Name, Option<SqlType>)],
     ) -> Result<BoundQuery> {
-        let mut relation = self.query(query)?;
+        let mut relation = self.whole_query(query)?;
         if !declared.is_empty() && declared.len() != relation.items.len() {
             let (listed, selected) = (declared.len(), relation.items.len());
             let message =
@@ -118,8 +120,18 @@ impl Binder<'_> {
 
     /// The plan of the result has only the matching rows.
     fn selection(&mut self, selection: &Selection, table: Table) -> Result<(Scanned, Block)> {
+        let wanted = selection.filter.as_ref().is_some_and(names_frozen_flag);
+        let flags = if wanted { self.frozen_flags(&table.name)? } else { Vec::new() };
         let mut old = self.scan_target(table, selection.alias.as_ref())?;
         let mut block = Block::over(old.columns.clone());
+        if let [first, ..] = &old.columns[..]
+            && !flags.is_empty()
+        {
+            let (mut flags, mut exprs) = (flags, plan::columns_of(&old.plan));
+            exprs.extend(flags.iter_mut().map(|flag| self.give_column(&mut flag.value.expr)));
+            old.plan = plan::project(old.plan, exprs)?;
+            block.columns.extend(offer(&first.table, &flags));
+        }
         if !selection.joined.is_empty() {
             let (others, columns) = self.from(&selection.joined)?;
             old.plan = plan::join(old.plan, others, JoinType::Inner, None)?;

@@ -9,7 +9,7 @@ use freshet_types::Column;
 
 use super::scope::{Item, Offered, Relation};
 use super::table_function::{TableCall, stage_location};
-use super::{Binder, check_depth, refuse, unsupported};
+use super::{Binder, Read, check_depth, refuse, unsupported};
 use crate::Table;
 use crate::typed::Typed;
 
@@ -55,6 +55,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn factor(&mut self, factor: &TableFactor) -> Result<Source> {
+        if let Some(source) = self.boundary(factor)? {
+            return Ok(source);
+        }
         if let Some(call) = TableCall::of(factor)? {
             let ((operands, _), (rows, columns)) = self.table_function(one_row()?, &call)?;
             let needs_operands = !operands.schema().fields().is_empty();
@@ -160,20 +163,18 @@ impl Binder<'_> {
         aliased(relation, name, alias.as_ref())
     }
 
-    fn named_table(&mut self, name: ObjectName) -> Result<(ObjectName, Relation)> {
+    pub(super) fn named_table(&mut self, name: ObjectName) -> Result<(ObjectName, Relation)> {
         let cte =
-            self.ctes.iter().rfind(|(cte, _)| name.containers.is_empty() && *cte == name.name);
-        if let Some((_, Relation { plan, items })) = cte.cloned() {
+            self.ctes.iter().rfind(|(cte, ..)| name.containers.is_empty() && *cte == name.name);
+        if let Some((_, Relation { plan, items }, reads)) = cte.cloned() {
+            self.note_reads(reads);
             // Under new names, for it may be joined to itself.
             return Ok((name, self.project(plan, items)?));
         }
         let full = self.completed(name.clone());
         let found = self.environment.view(&full).and_then(|view| match view {
             Some(view) => Ok(((&view.name).into(), self.view(&view)?)),
-            None => self
-                .environment
-                .table(&full)
-                .and_then(|table| Ok((table.name.clone(), self.scan(table)?))),
+            None => self.environment.table(&full).and_then(|table| self.stored_table(table)),
         });
         match found {
             Err(_) if name == Name::exact("DUAL").into() => {
@@ -183,6 +184,17 @@ impl Binder<'_> {
             }
             found => found,
         }
+    }
+
+    fn stored_table(&mut self, table: Table) -> Result<(ObjectName, Relation)> {
+        let name = table.name.clone();
+        self.note_reads([Read { table: name.clone(), beyond_boundary: false }]);
+        let mut relation = self.scan(table)?;
+        if self.wants_frozen_flag {
+            relation.items.extend(self.frozen_flags(&name)?);
+            relation = self.project(relation.plan, relation.items)?;
+        }
+        Ok((name, relation))
     }
 
     /// Unlike other relations, its plan may end in hidden columns.

@@ -1,7 +1,7 @@
 //! Resolves names, checks types and builds the plan.
 
+mod boundary;
 mod call;
-
 mod cte;
 mod decorrelate;
 mod definitions;
@@ -9,6 +9,7 @@ mod dml;
 mod expr;
 mod flatten;
 mod from;
+mod frozen;
 mod grouping;
 mod join;
 mod lambda;
@@ -27,11 +28,12 @@ mod values;
 
 use std::fmt::Display;
 
+pub use boundary::Read;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Name, QualifiedName, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast;
-use freshet_types::Column;
+use freshet_types::{Column, SqlType};
 use scope::{Block, Item, Offered, Relation};
 use subquery::Pending;
 
@@ -45,7 +47,10 @@ pub struct Binder<'a> {
     environment: &'a mut dyn Environment,
     context: &'a Context,
     /// The common table expressions in reach, innermost last.
-    ctes: Vec<(Name, Relation)>,
+    ctes: Vec<(Name, Relation, Vec<Read>)>,
+    reads: Vec<Read>,
+    /// The statement, or a view that it has used, names METADATA$IS_FROZEN.
+    wants_frozen_flag: bool,
     /// The columns of the queries around the one that is being bound, innermost last.
     enclosing: Vec<Vec<Offered>>,
     /// The views and functions whose text is being bound, innermost last.
@@ -67,6 +72,14 @@ pub struct BoundQuery {
     pub columns: Vec<Column>,
     /// The functions that make the result depend on more than the tables.
     pub dependences: Vec<(Name, Dependence)>,
+    pub reads: Vec<Read>,
+}
+
+#[derive(Debug)]
+pub struct BoundExpr {
+    pub expr: Expr,
+    pub sql_type: SqlType,
+    pub dependences: Vec<(Name, Dependence)>,
 }
 
 impl<'a> Binder<'a> {
@@ -75,6 +88,8 @@ impl<'a> Binder<'a> {
             environment,
             context,
             ctes: Vec::new(),
+            reads: Vec::new(),
+            wants_frozen_flag: false,
             enclosing: Vec::new(),
             definitions_open: Vec::new(),
             pending: Vec::new(),
@@ -88,12 +103,31 @@ impl<'a> Binder<'a> {
     }
 
     pub fn bind_query(mut self, query: &ast::Query) -> Result<BoundQuery> {
-        let relation = self.query(query)?;
+        let relation = self.whole_query(query)?;
         Ok(self.finish(relation))
     }
 
     pub fn bind_constant(&mut self, expr: &ast::Expr, what: &str) -> Result<Constant> {
         self.expr(expr, &mut Block::default())?.constant(what)
+    }
+
+    /// `expr` as a function of one row, each of whose columns is given with its value.
+    pub fn bind_over_row(
+        mut self,
+        expr: &ast::Expr,
+        row: Vec<(Column, Expr)>,
+        clause: &str,
+    ) -> Result<BoundExpr> {
+        refuse([(definitions::has_subquery(expr), &format!("a subquery in {clause}"))])?;
+        let item = |(Column { name, sql_type }, value): (Column, Expr)| Item {
+            name,
+            named: true,
+            value: Typed::new(value, sql_type.in_zone(self.context.time_zone)),
+        };
+        let mut block = Block::over(from::offer(&[], &Vec::from_iter(row.into_iter().map(item))));
+        let Typed { expr, sql_type, .. } = self.expr(expr, &mut block)?;
+        block.forbid_calls(&expr, clause)?;
+        Ok(BoundExpr { expr, sql_type, dependences: self.dependences })
     }
 
     fn finish(self, Relation { plan, items }: Relation) -> BoundQuery {
@@ -103,6 +137,7 @@ impl<'a> Binder<'a> {
             plan,
             columns: items.iter().map(column).collect(),
             dependences: self.dependences,
+            reads: self.reads,
         }
     }
 

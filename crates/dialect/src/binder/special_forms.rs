@@ -5,15 +5,13 @@ use freshet_syntax::ast::{
     self, AccessExpr, CeilFloorKind, FunctionArg, FunctionArgExpr, FunctionArguments, JsonPathElem,
     Subscript,
 };
-use freshet_syntax::{name_of, object_name_of, parse_name};
+use freshet_syntax::{name_of, object_name_of};
 
 use super::expr::literal;
 use super::scope::Block;
 use super::{Binder, unsupported};
-use crate::Dependence;
 use crate::typed::Typed;
-
-const VERIFY: &str = "SYSTEM$VERIFY_DYNAMIC_TABLE";
+use crate::{Dependence, SystemFunction};
 
 impl Binder<'_> {
     /// Any call by name. Built-in functions hide the user's.
@@ -47,13 +45,14 @@ impl Binder<'_> {
             ("IDENTIFIER", _) => {
                 self.name_from(written).and_then(|column| self.column(&column, block))
             }
-            (VERIFY, [_]) => {
-                let table =
-                    self.plain_arguments(written, block)?[0].constant("The name of a table")?;
-                self.dependences.push((Name::exact(VERIFY), Dependence::Chance));
-                let report =
-                    self.environment.verify(&parse_name(&table.text()?.unwrap_or_default())?)?;
-                Ok(Typed::text(Some(&report)))
+            (name, _) if let Some(function) = SystemFunction::named(name) => {
+                let arguments = self.plain_arguments(written, block)?.into_iter();
+                let texts =
+                    arguments.map(|it| it.constant(&format!("An argument of {name}"))?.text());
+                let texts = texts.collect::<Result<Option<Vec<_>>>>()?;
+                self.dependences.push((Name::exact(name), Dependence::Chance));
+                let answer = texts.map(|texts| self.environment.system_function(function, &texts));
+                Ok(Typed::text(answer.transpose()?.flatten().as_deref()))
             }
             ("GROUPING" | "GROUPING_ID", [_, ..]) => {
                 let keys = self.plain_arguments(written, block)?;

@@ -9,6 +9,7 @@ use freshet_base::{Code, Error, Name, ObjectName, Result};
 use freshet_syntax::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
 use freshet_syntax::{name_of, object_name_of};
 
+use super::boundary::is_boundary;
 use super::flatten::PARAMETERS;
 use super::from::{Source, aliased, one_row};
 use super::scope::{Block, Offered, Relation};
@@ -35,7 +36,7 @@ impl<'q> TableCall<'q> {
                 (name, args, alias)
             }
             TableFactor::Table { name, args: Some(args), alias, .. }
-                if stage_location(name).is_none() =>
+                if stage_location(name).is_none() && !is_boundary(name) =>
             {
                 (name, &args.args, alias)
             }

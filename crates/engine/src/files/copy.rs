@@ -1,7 +1,7 @@
 //! COPY INTO a table. The rows of all its files commit together, with the record of those files.
 
-use freshet_base::{Code, Error, Name, ObjectKind, Result};
-use freshet_catalog::{LoadChange, LoadedFile, Object};
+use freshet_base::{Code, Error, Name, ObjectKind, QualifiedName, Result, Timestamp};
+use freshet_catalog::{Event, FileLoad, LoadChange, LoadedFile, Object};
 use freshet_execute::Sink;
 use freshet_load::{Fault, Fields, FileFormat, FileType, Loader, Outcome, StagedFile, Target};
 use freshet_syntax::{CopyInto, CopySource, OnError, Validation};
@@ -27,15 +27,10 @@ impl Session {
         // The lock keeps two statements from both finding that a file is new.
         let outcomes = self.modify("COPY", &copy.table, Locking::Table, |_, view, table| {
             let (loader, files) = prepare(view, table, copy)?;
-            let sink = Inserter::new(view.store, table.columns());
-            let load = |file| {
-                loader
-                    .load(&file, copy.on_error, &|batch| sink.accept(0, batch))
-                    .map(|it| (file, it))
-            };
-            let outcomes = files.into_par_iter().map(load).collect::<Result<Vec<_>>>()?;
-            let loads = loaded(&outcomes).map(record_of).map(LoadChange::Loaded).collect();
-            Ok((outcomes, Effect { edit: sink.finish()?, loads }))
+            let (outcomes, mut effect) =
+                load_files(view, table, &loader, files, copy.on_error, None)?;
+            effect.loads = loaded(&outcomes).map(record_of).map(LoadChange::Loaded).collect();
+            Ok((outcomes, effect))
         })?;
         for file in loaded(&outcomes).filter(|_| copy.purge) {
             if let Err(error) = file.remove() {
@@ -68,8 +63,65 @@ impl Session {
     }
 }
 
+/// `pipe` is the one that loads them, with the time at which it noticed them.
+pub fn load_files(
+    view: &View,
+    table: &Object,
+    loader: &Loader,
+    files: Vec<StagedFile>,
+    on_error: OnError,
+    pipe: Option<(QualifiedName, Timestamp)>,
+) -> Result<(Vec<(StagedFile, Outcome)>, Effect)> {
+    let (sink, interrupt) =
+        (Inserter::new(view.store, table.columns()), &view.session.executor.interrupt);
+    let accept = |batch| interrupt.check().and_then(|()| sink.accept(0, batch));
+    let load = |file| loader.load(&file, on_error, &accept).map(|outcome| (file, outcome));
+    let outcomes = files.into_par_iter().map(load).collect::<Result<Vec<_>>>()?;
+    let (table_name, at) =
+        (view.resolver.objects.qualified_name(table)?, view.store.catalog().clock().now());
+    let event = |(file, outcome): &(StagedFile, Outcome)| {
+        let first = outcome.faults.first();
+        let load = FileLoad {
+            table: table.id,
+            table_name: table_name.clone(),
+            pipe: pipe.clone(),
+            location: file.url.strip_suffix(&file.name).unwrap_or_default().to_owned(),
+            file: file.name.clone(),
+            bytes: file.size,
+            at,
+            rows_parsed: outcome.rows_parsed,
+            rows_loaded: outcome.rows_loaded,
+            errors: outcome.errors_seen,
+            error_limit: outcome.error_limit(on_error),
+            first_error: first.map(|fault| fault.error.message().to_owned()),
+            first_error_line: first.and_then(|fault| fault.place?.line),
+            first_error_column: first.and_then(|fault| fault.column.clone()),
+        };
+        load.encode()
+    };
+    let events = outcomes.iter().map(event).collect::<Result<_>>()?;
+    Ok((outcomes, Effect { edit: sink.finish()?, loads: Vec::new(), events }))
+}
+
 /// How to load, and the files that `copy` names without those that the table has loaded as they are.
 fn prepare(view: &mut View, table: &Object, copy: &CopyInto) -> Result<(Loader, Vec<StagedFile>)> {
+    let (loader, location, pattern) = source_of(view, table, copy)?;
+    let again = copy.force || copy.validation == Some(Validation::AllErrors);
+    let mut new = Vec::new();
+    for file in location.files(copy.files.as_deref(), pattern.as_deref())? {
+        if again || !view.has_loaded(table, &record_of(&file))? {
+            new.push(file);
+        }
+    }
+    Ok((loader, new))
+}
+
+/// How to load, from where, and the pattern of the files.
+pub fn source_of(
+    view: &mut View,
+    table: &Object,
+    copy: &CopyInto,
+) -> Result<(Loader, Location, Option<String>)> {
     let (loader, location, pattern) = match &copy.source {
         CopySource::Transformation(query) => {
             let (loader, request) = shape::transformed(view, table, copy, query)?;
@@ -83,16 +135,7 @@ fn prepare(view: &mut View, table: &Object, copy: &CopyInto) -> Result<(Loader, 
             (shape::direct(view, table, format, fields, targets)?, location, None)
         }
     };
-    let again = copy.force || copy.validation == Some(Validation::AllErrors);
-    let mut new = Vec::new();
-    for file in
-        location.files(copy.files.as_deref(), copy.pattern.as_deref().or(pattern.as_deref()))?
-    {
-        if again || !view.has_loaded(table, &record_of(&file))? {
-            new.push(file);
-        }
-    }
-    Ok((loader, new))
+    Ok((loader, location, copy.pattern.clone().or(pattern)))
 }
 
 fn targets_of(view: &View, table: &Object, copy: &CopyInto) -> Result<Vec<Target>> {
@@ -135,7 +178,7 @@ fn loaded(outcomes: &[(StagedFile, Outcome)]) -> impl Iterator<Item = &StagedFil
     outcomes.iter().filter(|(_, outcome)| !outcome.has_failed()).map(|(file, _)| file)
 }
 
-fn record_of(file: &StagedFile) -> LoadedFile {
+pub fn record_of(file: &StagedFile) -> LoadedFile {
     LoadedFile { url: file.url.clone(), stamp: file.stamp() }
 }
 
@@ -170,7 +213,7 @@ fn report_faults(faults: &[(&StagedFile, Fault)]) -> Result<QueryResult> {
         .count("CHARACTER", |_| None)
         .count("BYTE_OFFSET", |_| None)
         .empty("CATEGORY")
-        .count("CODE", |(_, fault)| fault.error.code().to_string().parse().ok())
+        .count("CODE", |(_, fault)| Some(fault.error.code().number().into()))
         .text("SQL_STATE", |(_, fault)| Some(fault.error.code().sqlstate()))
         .text("COLUMN_NAME", |(_, fault)| fault.column.as_ref())
         .count("ROW_NUMBER", |(_, fault)| Some(fault.place?.row))

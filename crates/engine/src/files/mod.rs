@@ -10,6 +10,7 @@ mod stage;
 mod transfer;
 mod unload;
 
+pub use copy::{load_files, record_of, source_of};
 use freshet_base::{ObjectKind, Result};
 use freshet_catalog::{FileDefinition, Stage};
 use freshet_load::{FileFormat, StageFolder};

@@ -15,7 +15,7 @@ use crate::environment::View;
 /// A path in a stage.
 pub struct Location {
     pub folder: StageFolder,
-    path: String,
+    pub path: String,
     format: FormatSpec,
 }
 

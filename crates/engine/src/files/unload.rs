@@ -27,7 +27,7 @@ impl Session {
         let format = location.format(&view, unload.format.as_ref())?;
         let bound = view.bind(|binder| binder.bind_query(&unload.query))?;
         let create = || Unloader::create(&location.folder, unload, &format, &bound.columns);
-        let sink = self.services.executor.run(bound.plan, || FileSink(create().map(Mutex::new)))?;
+        let sink = self.executor.run(bound.plan, || FileSink(create().map(Mutex::new)))?;
         Report::on(&[sink.0?.into_inner().finish()?])
             .count("rows_unloaded", |unloaded| Some(unloaded.rows))
             .count("input_bytes", |unloaded| Some(unloaded.input_bytes))

@@ -1,6 +1,8 @@
 //! The reports on columns and keys, and Snowflake's several names for each type.
 
-use freshet_base::{ColumnId, Result};
+use std::collections::HashMap;
+
+use freshet_base::{ColumnId, ObjectId, Result};
 use freshet_catalog::{Key, KeyKind, Object, Objects};
 use freshet_types::SqlType;
 use serde_json::json;
@@ -108,15 +110,25 @@ fn name_of(table: &Object, id: ColumnId) -> Option<&str> {
     table.columns().iter().find(|column| column.id == id).map(|column| column.name.as_str())
 }
 
-fn key_columns<'a>(tables: &'a [Entry<'a>]) -> impl Iterator<Item = KeyColumn<'a>> {
-    let keys = tables.iter().flat_map(|table| table.keys().iter().map(move |key| (table, key)));
+fn key_columns<'a>(
+    tables: &'a [Entry<'a>],
+    derived: &'a HashMap<ObjectId, Key>,
+) -> impl Iterator<Item = KeyColumn<'a>> {
+    let keys = tables.iter().flat_map(|table| {
+        table.object.keys().iter().chain(derived.get(&table.object.id)).map(move |key| (table, key))
+    });
     keys.flat_map(|(table, key)| {
         (0..key.columns.len()).map(move |place| KeyColumn { table, key, place })
     })
 }
 
-pub fn keys(tables: &[Entry], kind: &KeyKind) -> Result<QueryResult> {
-    Report::on(&Vec::from_iter(key_columns(tables).filter(|it| it.key.kind == *kind)))
+/// `derived` are the keys that dynamic tables have from their queries.
+pub fn keys(
+    tables: &[Entry],
+    kind: &KeyKind,
+    derived: &HashMap<ObjectId, Key>,
+) -> Result<QueryResult> {
+    Report::on(&Vec::from_iter(key_columns(tables, derived).filter(|it| it.key.kind == *kind)))
         .time("created_on", |it| Some(it.table.object.created_at))
         .text("database_name", |it| it.table.database)
         .text("schema_name", |it| it.table.schema)
@@ -131,7 +143,8 @@ pub fn keys(tables: &[Entry], kind: &KeyKind) -> Result<QueryResult> {
 
 /// A key whose table or column has been dropped is left out.
 pub fn foreign_keys(objects: &Objects, tables: &[Entry]) -> Result<QueryResult> {
-    let referring = key_columns(tables).filter_map(|it| {
+    let none = HashMap::new();
+    let referring = key_columns(tables, &none).filter_map(|it| {
         let KeyKind::Foreign { table, columns } = &it.key.kind else { return None };
         let parent = objects.get(*table)?;
         Some((objects.qualified_name(parent).ok()?, name_of(parent, columns[it.place])?, it))

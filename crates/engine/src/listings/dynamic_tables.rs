@@ -2,9 +2,11 @@
 
 use freshet_base::{Result, Timestamp};
 use freshet_catalog::DynamicTable;
-use freshet_refresh::Graph;
+use freshet_refresh::Scheduling;
+use freshet_schedule::Graph;
 
 use super::entry::Entry;
+use super::objects::ON_OFF;
 use crate::QueryResult;
 use crate::environment::View;
 use crate::result::Report;
@@ -13,6 +15,7 @@ struct Shown<'a> {
     entry: &'a Entry<'a>,
     definition: &'a DynamicTable,
     data_timestamp: Option<Timestamp>,
+    suspended_at: Option<Timestamp>,
 }
 
 pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResult> {
@@ -21,7 +24,15 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         let progress = view.store.catalog().progress(entry.object.id);
         let data_timestamp =
             progress.and_then(|progress| Some(progress.contents.as_ref()?.data_timestamp));
-        shown.push(Shown { entry, definition: entry.object.as_dynamic_table()?, data_timestamp });
+        let suspended_at = Scheduling::of(&view.resolver.objects, graph, entry.object.id)?
+            .suspension
+            .map(|it| it.at);
+        shown.push(Shown {
+            entry,
+            definition: entry.object.as_dynamic_table()?,
+            data_timestamp,
+            suspended_at,
+        });
     }
     Report::on(&shown)
         .time("created_on", |table| Some(table.entry.object.created_at))
@@ -32,32 +43,43 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .count("rows", |table| table.entry.rows())
         .count("bytes", |table| table.entry.bytes())
         .text("owner", |table| Some(table.entry.object.owner.as_str()))
-        .text("target_lag", |table| Some(table.definition.target_lag))
+        .text("target_lag", |table| table.definition.target_lag)
         .text("refresh_mode", |table| Some(table.definition.mode))
         .text("refresh_mode_reason", |table| table.definition.mode_reason.as_ref())
         .text("warehouse", |table| Some(table.definition.warehouse.as_str()))
         .text("comment", |table| Some(table.entry.object.comment.as_deref().unwrap_or_default()))
         .text("text", |table| Some(create_statement(table)))
-        .text("automatic_clustering", |_| Some("OFF"))
-        .flag("scheduling_state", ["SUSPENDED", "ACTIVE"], |table| {
-            graph.is_suspended(table.entry.object.id)
-        })
-        .time("last_suspended_on", |table| table.definition.suspended_at)
+        .flag("automatic_clustering", ON_OFF, |table| table.entry.reclusters())
+        .flag("scheduling_state", ["SUSPENDED", "ACTIVE"], |table| table.suspended_at.is_some())
+        .time("last_suspended_on", |table| table.suspended_at)
         .text("is_clone", |_| Some(false))
         .text("is_replica", |_| Some(false))
         .text("is_iceberg", |_| Some(false))
         .time("data_timestamp", |table| table.data_timestamp)
         .text("owner_role_type", |_| Some("ROLE"))
-        .empty("execute_as_user")
-        .empty("secondary_role_names")
+        .text("execute_as_user", |table| Some(table.definition.run_as.as_ref()?.user.as_str()))
+        .text("secondary_role_names", |table| {
+            table.definition.run_as.as_ref()?.secondary_roles.as_ref()
+        })
         .empty("insert_only_inputs")
-        .empty("immutable_where")
-        .empty("initialization_warehouse")
+        .text("immutable_where", |table| table.definition.frozen_where.as_ref())
+        .text("initialization_warehouse", |table| {
+            Some(table.definition.initialization_warehouse.as_ref()?.as_str())
+        })
         .empty("backfill_from")
-        .empty("scheduler")
-        .empty("frozen_where")
+        .text("scheduler", |table| scheduler_setting(table.definition))
+        .text("frozen_where", |table| table.definition.frozen_where.as_ref())
         .text("configured_refresh_mode", |table| Some(table.definition.configured_mode))
         .finish()
+}
+
+/// `None` if it was never set.
+pub fn scheduler_setting(table: &DynamicTable) -> Option<&'static str> {
+    if table.target_lag.is_none() {
+        Some("DISABLE")
+    } else {
+        table.scheduler_stated.then_some("ENABLE")
+    }
 }
 
 fn create_statement(table: &Shown) -> String {
@@ -80,8 +102,10 @@ fn create_statement(table: &Shown) -> String {
         format!(" ({})", Vec::from_iter(columns).join(", "))
     };
     let transient = if table.entry.is_transient() { "TRANSIENT " } else { "" };
+    let schedule =
+        target_lag.map_or("scheduler = DISABLE".to_owned(), |lag| format!("lag = '{lag}'"));
     format!(
-        "CREATE {transient}DYNAMIC TABLE {}{columns} lag = '{target_lag}' refresh_mode = '{configured_mode}' \
+        "CREATE {transient}DYNAMIC TABLE {}{columns} {schedule} refresh_mode = '{configured_mode}' \
          initialize = '{initialize}' warehouse = {warehouse} AS {query}",
         table.entry.object.name
     )

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_base::{ObjectId, ObjectKind, Progression, Result};
-use freshet_catalog::{ColumnDefault, Definition, Key, KeyKind, Lifetime, Object, TableColumn};
+use freshet_catalog::{ColumnDefault, Definition, KeyKind, Lifetime, Object, TableColumn};
 use freshet_storage::Version;
 
 use crate::environment::View;
@@ -89,8 +89,8 @@ impl<'a> Entry<'a> {
         if let Definition::View(view) = &self.object.definition { Some(view) } else { None }
     }
 
-    pub fn keys(&self) -> &'a [Key] {
-        if let Definition::Table(table) = &self.object.definition { &table.keys } else { &[] }
+    pub fn reclusters(&self) -> bool {
+        self.object.options.cluster_by.is_some() && self.object.options.reclustering != Some(false)
     }
 }
 
@@ -116,6 +116,7 @@ pub fn columns<'a>(tables: &'a [Entry<'a>]) -> Vec<ColumnEntry<'a>> {
 impl ColumnEntry<'_> {
     pub fn is_in(&self, kind: &KeyKind) -> bool {
         self.table
+            .object
             .keys()
             .iter()
             .any(|key| key.kind == *kind && key.columns.contains(&self.column.id))

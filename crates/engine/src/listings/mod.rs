@@ -1,15 +1,21 @@
 //! SHOW, DESCRIBE and the views of INFORMATION_SCHEMA, with the columns that Snowflake gives them.
 
+mod automation;
 mod columns;
+mod ddl;
 mod dynamic_tables;
 mod entry;
 pub mod information_schema;
 mod objects;
 
+use std::collections::HashMap;
+
 pub use columns::type_family;
-use entry::entries;
+pub use ddl::{ddl_of, properties_of};
+pub use dynamic_tables::scheduler_setting;
+use entry::{Entry, entries};
 use freshet_base::{Error, Name, ObjectId, ObjectKind, ObjectName, Result};
-use freshet_catalog::{KeyKind, Resolver};
+use freshet_catalog::{Key, KeyKind, Resolver};
 use freshet_dialect::like_matches;
 use freshet_syntax::{Listing, Scope, Show};
 use freshet_types::SqlType;
@@ -46,8 +52,10 @@ impl Session {
         }
         let shown = choose(all, limit, |entry| wanted(entry.name()))?;
         match show.listing {
-            Listing::PrimaryKeys => columns::keys(&shown, &KeyKind::Primary),
-            Listing::UniqueKeys => columns::keys(&shown, &KeyKind::Unique),
+            Listing::PrimaryKeys => columns::keys(&shown, &KeyKind::Primary, &HashMap::new()),
+            Listing::UniqueKeys => {
+                columns::keys(&shown, &KeyKind::Unique, &self.derived_keys(&view.resolver, &shown)?)
+            }
             Listing::ImportedKeys => columns::foreign_keys(&view.resolver.objects, &shown),
             _ if show.terse => objects::terse(&shown),
             Listing::Of(ObjectKind::Database) => objects::databases(&view, &shown),
@@ -56,6 +64,9 @@ impl Session {
             Listing::Of(ObjectKind::Table) => objects::tables(&shown),
             Listing::Of(ObjectKind::View) => objects::views(&shown),
             Listing::Of(ObjectKind::Sequence) => objects::sequences(&view, &shown),
+            Listing::Of(ObjectKind::Tag) => objects::tags(&shown),
+            Listing::Of(ObjectKind::Task) => automation::tasks(&view.resolver.objects, &shown),
+            Listing::Of(ObjectKind::Pipe) => automation::pipes(&shown),
             Listing::Of(ObjectKind::Function) => objects::functions(&shown),
             Listing::Of(ObjectKind::DynamicTable) => {
                 let graph = self.services.refresher.graph(&view.resolver.objects)?;
@@ -77,6 +88,8 @@ impl Session {
                 columns::describe(&entry::columns(&within(&RELATIONS)?))
             }
             ObjectKind::Sequence => objects::sequences(&view, &within(&[kind])?),
+            ObjectKind::Task => automation::tasks(&view.resolver.objects, &within(&[kind])?),
+            ObjectKind::Pipe => automation::pipes(&within(&[kind])?),
             ObjectKind::Warehouse => objects::contents(&within(&[kind])?).finish(),
             ObjectKind::Database => objects::contents(&within(&[ObjectKind::Schema])?).finish(),
             ObjectKind::Schema => objects::contents(&within(&RELATIONS)?).finish(),
@@ -91,6 +104,30 @@ impl Session {
     ) -> Result<QueryResult> {
         let function = self.resolver().resolve(ObjectKind::Function, name)?;
         objects::describe_function(&function.overloads()[place_of(&function, name, types)?])
+    }
+
+    fn derived_keys(
+        &self,
+        resolver: &Resolver,
+        tables: &[Entry],
+    ) -> Result<HashMap<ObjectId, Key>> {
+        let mut keys = HashMap::new();
+        for id in tables.iter().filter(|it| it.is(ObjectKind::DynamicTable)).map(|it| it.object.id)
+        {
+            let key = |columns| Key {
+                name: Name::exact("SYS_CONSTRAINT_DERIVED_PK"),
+                kind: KeyKind::Unique,
+                columns,
+                rely: true,
+            };
+            keys.extend(
+                self.services
+                    .refresher
+                    .derived_key(&resolver.objects, id)?
+                    .map(|columns| (id, key(columns))),
+            );
+        }
+        Ok(keys)
     }
 
     fn show_variables(&self, wanted: impl Fn(&str) -> Result<bool>) -> Result<QueryResult> {

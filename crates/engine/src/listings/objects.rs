@@ -12,25 +12,25 @@ use crate::result::Report;
 
 type Listing<'a> = Report<'a, Entry<'a>>;
 
-const ON_OFF: [&str; 2] = ["ON", "OFF"];
+pub const ON_OFF: [&str; 2] = ["ON", "OFF"];
 const TRUE_FALSE: [&str; 2] = ["true", "false"];
 
-fn named<'a>(entries: &'a [Entry]) -> Listing<'a> {
+pub fn named<'a>(entries: &'a [Entry]) -> Listing<'a> {
     Report::on(entries)
         .time("created_on", |it| Some(it.object.created_at))
         .text("name", |it| Some(it.name()))
 }
 
 impl Listing<'_> {
-    fn containers(self) -> Self {
+    pub fn containers(self) -> Self {
         self.text("database_name", |it| it.database).text("schema_name", |it| it.schema)
     }
 
-    fn comment(self) -> Self {
+    pub fn comment(self) -> Self {
         self.text("comment", |it| Some(it.comment().unwrap_or_default()))
     }
 
-    fn owner(self) -> Self {
+    pub fn owner(self) -> Self {
         self.text("owner", Entry::owner)
     }
 
@@ -131,7 +131,7 @@ pub fn tables(entries: &[Entry]) -> Result<QueryResult> {
         .containers()
         .text("kind", kind)
         .storage()
-        .same("automatic_clustering", "OFF")
+        .flag("automatic_clustering", ON_OFF, Entry::reclusters)
         .change_tracking()
         .same("is_external", "N")
         .same("enable_schema_evolution", "N")
@@ -183,6 +183,19 @@ pub fn sequences(view: &View, entries: &[Entry]) -> Result<QueryResult> {
         .comment()
         .same("owner_role_type", "ROLE")
         .same("ordered", "Y")
+        .finish()
+}
+
+pub fn tags(entries: &[Entry]) -> Result<QueryResult> {
+    named(entries)
+        .containers()
+        .owner()
+        .comment()
+        .text("allowed_values", |it| match &it.object.definition {
+            Definition::Tag(allowed) if !allowed.is_empty() => Some(serde_json::json!(allowed)),
+            _ => None,
+        })
+        .same("owner_role_type", "ROLE")
         .finish()
 }
 

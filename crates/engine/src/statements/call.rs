@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use freshet_base::{Code, Error, ObjectName, Result, Timestamp};
+use freshet_dialect::SystemFunction;
 use freshet_syntax::ast::Expr;
-use freshet_syntax::parse_name;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
-const VERIFY: &str = "SYSTEM$VERIFY_DYNAMIC_TABLE";
 const WAIT: &str = "SYSTEM$WAIT";
 const SECONDS_PER_UNIT: [(&str, f64); 7] = [
     ("days", 86_400.0),
@@ -23,20 +22,17 @@ const SECONDS_PER_UNIT: [(&str, f64); 7] = [
 
 impl Session {
     pub(crate) fn call(&self, procedure: &ObjectName, arguments: &[Expr]) -> Result<QueryResult> {
-        match (procedure.to_string().as_str(), arguments) {
-            (WAIT, _) => self.wait(arguments),
-            (VERIFY, [table]) => {
-                let name =
-                    self.view(None).bind(|mut binder| binder.bind_constant(table, VERIFY))?;
-                let report = self.verify(&parse_name(&name.text()?.unwrap_or_default())?)?;
-                Report::on(&[report]).text(VERIFY, Some).finish()
-            }
-            (VERIFY, _) => Err(Error::compilation(
-                Code::INVALID_VALUE,
-                format!("{VERIFY} takes the name of one table."),
-            )),
-            _ => Err(Error::unsupported(format!("procedure {procedure}"))),
+        let name = procedure.to_string();
+        if name == WAIT {
+            return self.wait(arguments);
         }
+        let function = SystemFunction::named(&name)
+            .ok_or_else(|| Error::unsupported(format!("procedure {name}")))?;
+        let text =
+            |expr| self.view(None).bind(|mut binder| binder.bind_constant(expr, &name))?.text();
+        let texts = arguments.iter().map(text).collect::<Result<Option<Vec<_>>>>()?;
+        let answer = texts.map(|texts| self.system_function(function, &texts)).transpose()?;
+        Report::on(&[answer.flatten()]).text(&name, Option::as_ref).finish()
     }
 
     fn wait(&self, arguments: &[Expr]) -> Result<QueryResult> {
@@ -55,15 +51,19 @@ impl Session {
         let (amount, unit) = amount.zip(unit).ok_or_else(usage)?;
         let known = SECONDS_PER_UNIT.iter().find(|(name, _)| name.eq_ignore_ascii_case(&unit));
         let (unit, seconds) = known.ok_or_else(usage)?;
-        let end = self.services.clock().now()
-            + Duration::try_from_secs_f64(amount * seconds).map_err(|_| usage())?;
-        if end > Timestamp::MAX {
+        let (now, interrupt) = (self.services.clock().now(), &self.executor.interrupt);
+        let length = Duration::try_from_secs_f64(amount * seconds).map_err(|_| usage())?;
+        if now + length > Timestamp::MAX {
             return Err(Error::new(
                 Code::OUT_OF_RANGE,
                 format!("{WAIT} would end after the year 9999."),
             ));
         }
-        self.services.wait_until(end)?;
+        // On a virtual clock, the time limit runs out in virtual time.
+        let in_time = interrupt.check_after(length);
+        self.services
+            .wait_until(now + interrupt.time_left().unwrap_or(length).min(length), interrupt)?;
+        in_time?;
         Report::on(&[format!("waited {amount} {unit}")]).text(WAIT, Some).finish()
     }
 }

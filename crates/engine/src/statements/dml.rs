@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectKind, ObjectName, Result};
-use freshet_catalog::{LoadChange, Object, TableColumn};
+use freshet_base::{Code, Error, ObjectKind, ObjectName, Result, Timestamp};
+use freshet_catalog::{Definition, Entry, LoadChange, Object, TableColumn};
 use freshet_dialect::Table;
+use freshet_refresh::Region;
 use freshet_storage::{Edit, TableScan, Transaction, Version, layout_of};
 use freshet_syntax::{Insert, Merge, MergeAction, Selection, Update};
 
 use super::matches::{FirstMatch, Merger};
 use super::rows::{Deleter, Inserter, Updater};
-use crate::environment::View;
+use crate::environment::{View, require_initialized};
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
@@ -26,11 +27,12 @@ pub enum Locking {
 pub struct Effect {
     pub edit: Edit,
     pub loads: Vec<LoadChange>,
+    pub events: Vec<Entry>,
 }
 
 impl From<Edit> for Effect {
     fn from(edit: Edit) -> Self {
-        Self { edit, loads: Vec::new() }
+        Self { edit, ..Self::default() }
     }
 }
 
@@ -43,10 +45,7 @@ impl Session {
             let plan = view.bind(|binder| binder.bind_insert(insert, &columns, &defaults))?;
             let mut effect =
                 if insert.overwrite { emptied(view, table)? } else { Effect::default() };
-            let sink = session
-                .services
-                .executor
-                .run(plan, || Inserter::new(view.store, table.columns()))?;
+            let sink = session.executor.run(plan, || Inserter::new(view.store, table.columns()))?;
             effect.edit.extend(sink.finish()?);
             Ok((effect.edit.added_rows(), effect))
         })?;
@@ -58,8 +57,7 @@ impl Session {
             self.modify("UPDATE", &update.rows.table, Locking::Table, |session, view, table| {
                 let ((version, located), defaults) = (located(view, table)?, view.defaults(table));
                 let plan = view.bind(|binder| binder.bind_update(update, located, &defaults))?;
-                let (executor, updater) =
-                    (&session.services.executor, || updater(view, table, &version));
+                let (executor, updater) = (&session.executor, || updater(view, table, &version));
                 let (updater, multi_joined) = if update.rows.joined.is_empty() {
                     (executor.run(plan, updater)?, 0)
                 } else {
@@ -87,7 +85,7 @@ impl Session {
                     updater: updater(view, table, &version),
                     tally: Default::default(),
                 };
-                let Merger { updater, tally } = session.services.executor.run(plan, sink)?;
+                let Merger { updater, tally } = session.executor.run(plan, sink)?;
                 Ok((tally.into_inner(), updater.finish()?.into()))
             })?];
         let has = |wanted: fn(&MergeAction) -> bool| {
@@ -111,8 +109,7 @@ impl Session {
             self.modify("DELETE", &selection.table, Locking::Table, |session, view, table| {
                 let (version, located) = located(view, table)?;
                 let plan = view.bind(|binder| binder.bind_delete(selection, located))?;
-                let edit =
-                    session.services.executor.run(plan, || Deleter::new(version.clone()))?.finish();
+                let edit = session.executor.run(plan, || Deleter::new(version.clone()))?.finish();
                 Ok((edit.deleted_rows(), edit.into()))
             })?;
         Report::on(&[rows]).count("number of rows deleted", |&rows| Some(rows)).finish()
@@ -137,18 +134,34 @@ impl Session {
     ) -> Result<T> {
         self.write(|session, transaction: &mut Transaction| {
             let table = session.resolver().resolve(ObjectKind::Table, name)?;
-            if table.kind() == ObjectKind::DynamicTable {
-                let message = format!("Invalid Operation {verb} on Dynamic Table '{name}'. Change the tables that it reads.");
-                return Err(Error::compilation(Code::DML_ON_DYNAMIC_TABLE, message));
-            }
             table.expect(ObjectKind::Table)?;
-            if locking == Locking::Table {
-                transaction.lock(&session.services.store, table.id)?;
+            let region = |table: &Object| frozen_region(table, verb, name, session.context.now);
+            if region(&table)?.is_some() || locking == Locking::Table {
+                transaction.lock(
+                    &session.services.store,
+                    table.id,
+                    &session.patience_in_transaction(),
+                )?;
             }
             let mut view = session.view(Some(transaction));
             // Its columns may have changed while we waited.
             let table = view.resolver.objects.require(table.id)?.clone();
-            let (outcome, Effect { edit, loads }) = statement(session, &mut view, &table)?;
+            let (outcome, Effect { edit, loads, events }) = statement(session, &mut view, &table)?;
+            if let Some(region) = region(&table)?
+                && !region.contains(
+                    &*view.version(&table)?,
+                    &edit,
+                    view.store.sizes().chunk_rows,
+                )?
+            {
+                return Err(invalid_operation(
+                    verb,
+                    name,
+                    "It touches a row outside the frozen region.",
+                ));
+            }
+            session.tally.lock().rows_written = Some(edit.added_rows());
+            transaction.catalog.events.extend(events);
 
             let checked = &mut transaction.catalog.checked_against;
             if !checked.iter().any(|known| Arc::ptr_eq(known, &table)) {
@@ -159,6 +172,25 @@ impl Session {
             Ok(outcome)
         })
     }
+}
+
+/// The rows that `verb` may touch, if `table` is dynamic. Fails if there are none.
+fn frozen_region(
+    table: &Object,
+    verb: &str,
+    name: &ObjectName,
+    now: Timestamp,
+) -> Result<Option<Region>> {
+    let Definition::DynamicTable(definition) = &table.definition else { return Ok(None) };
+    let region = Region::of(definition, now)?.filter(|_| !matches!(verb, "COPY" | "TRUNCATE"));
+    let region =
+        region.ok_or_else(|| invalid_operation(verb, name, "Change the tables that it reads."))?;
+    require_initialized(table, name).map(|()| Some(region))
+}
+
+fn invalid_operation(verb: &str, name: &ObjectName, advice: &str) -> Error {
+    let message = format!("Invalid Operation {verb} on Dynamic Table '{name}'. {advice}");
+    Error::compilation(Code::DML_ON_DYNAMIC_TABLE, message)
 }
 
 /// The table with its row ids and locators, and the version that those refer to.
@@ -173,5 +205,9 @@ fn updater<'a>(view: &View, table: &'a Object, version: &Arc<Version>) -> Update
 }
 
 fn emptied(view: &View, table: &Object) -> Result<Effect> {
-    Ok(Effect { edit: view.version(table)?.delete_all(), loads: vec![LoadChange::Forgotten] })
+    Ok(Effect {
+        edit: view.version(table)?.delete_all(),
+        loads: vec![LoadChange::Forgotten],
+        events: Vec::new(),
+    })
 }

@@ -1,28 +1,33 @@
 //! ALTER DYNAMIC TABLE ... REFRESH, and SYSTEM$VERIFY_DYNAMIC_TABLE.
 
-use freshet_base::{Code, Error, ObjectKind, ObjectName, Result};
-use freshet_catalog::{Action, Outcome, Trigger};
-use freshet_refresh::{Discrepancy, Refreshed};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_catalog::{Action, Outcome, Resolver, Trigger};
+use freshet_refresh::{Caller, Definer, Discrepancy, Refreshed, Request};
+use freshet_syntax::Refresh;
 use serde_json::json;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
 impl Session {
-    /// Fails if one of them does.
-    pub(crate) fn run_refreshes(
-        &self,
-        names: &[ObjectName],
-        if_exists: bool,
-    ) -> Result<Vec<Refreshed>> {
-        if self.in_transaction() {
-            let message = "A dynamic table cannot be refreshed inside a transaction. COMMIT or ROLLBACK first.";
-            return Err(Error::new(Code::REFRESH_IN_TRANSACTION, message));
+    pub(super) fn definer<'a>(&'a self, resolver: &'a Resolver) -> Definer<'a> {
+        Definer {
+            resolver,
+            user: &self.context.user,
+            time_zone: self.context.time_zone,
+            now: self.context.now,
         }
+    }
+
+    /// The tables that `refresh` names and, with COPY SESSION, on whose behalf it runs.
+    pub(super) fn refresh_targets(
+        &self,
+        refresh: &Refresh,
+    ) -> Result<(Vec<ObjectId>, Option<Caller>)> {
         let (resolver, mut tables) = (self.resolver(), Vec::new());
-        for name in names {
+        for name in &refresh.tables {
             let table = match resolver.resolve(ObjectKind::DynamicTable, name) {
-                Err(error) if if_exists && error.is_missing_object() => continue,
+                Err(error) if refresh.if_exists && error.is_missing_object() => continue,
                 found => found?,
             };
             table.as_dynamic_table()?;
@@ -34,12 +39,32 @@ impl Session {
             }
             tables.push(table.id);
         }
-        let refreshed = self.services.refresher.refresh(&tables, Trigger::Manual)?;
-        refreshed.iter().find_map(|table| table.error.clone()).map_or(Ok(refreshed), Err)
+        let caller = match (refresh.copy_session, self.warehouse.clone()) {
+            (false, _) => None,
+            (true, Some(warehouse)) => Some(Caller { user: self.context.user.clone(), warehouse }),
+            (true, None) => {
+                let message = "COPY SESSION needs a current warehouse. Call 'USE WAREHOUSE'.";
+                return Err(Error::new(Code::WAREHOUSE_MISSING, message));
+            }
+        };
+        Ok((tables, caller))
     }
 
-    pub(crate) fn refresh(&self, names: &[ObjectName], if_exists: bool) -> Result<QueryResult> {
-        let refreshed = self.run_refreshes(names, if_exists)?;
+    /// Fails if one of them does.
+    pub(super) fn run_refreshes(&self, refresh: &Refresh) -> Result<Vec<Refreshed>> {
+        if self.in_transaction() {
+            let message = "A dynamic table cannot be refreshed inside a transaction. COMMIT or ROLLBACK first.";
+            return Err(Error::new(Code::REFRESH_IN_TRANSACTION, message));
+        }
+        let (tables, caller) = self.refresh_targets(refresh)?;
+        let request = Request { trigger: Trigger::Manual, patience: self.patience(), caller };
+        let refreshed = self.services.refresher.refresh(&tables, &request)?;
+        self.services.wake_scheduler();
+        refreshed.iter().find_map(Refreshed::error).cloned().map_or(Ok(refreshed), Err)
+    }
+
+    pub(crate) fn refresh(&self, refresh: &Refresh) -> Result<QueryResult> {
+        let refreshed = self.run_refreshes(refresh)?;
         if refreshed.is_empty() {
             return QueryResult::done();
         }
@@ -64,7 +89,7 @@ impl Session {
         let resolver = self.resolver();
         let table = resolver.resolve(ObjectKind::DynamicTable, name)?;
         table.as_dynamic_table()?;
-        let found = self.services.refresher.verify(table.id)?;
+        let found = self.services.refresher.verify(table.id, &self.patience_in_transaction())?;
         let mut report = json!({
             "table": resolver.objects.qualified_name(&table)?.to_string(),
             "data_timestamp": found.data_timestamp.millis(),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use freshet_base::{ObjectKind, ObjectName, Result};
 use freshet_catalog::Outcome;
 use freshet_refresh::{Explained, Operator, Refreshed, Work};
+use freshet_syntax::Refresh;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
@@ -13,11 +14,8 @@ impl Session {
     /// A row for each operator, and a last one for the table itself.
     pub(crate) fn explain_refresh(&self, name: &ObjectName, analyze: bool) -> Result<QueryResult> {
         let started = Instant::now();
-        let refreshed = if analyze {
-            self.run_refreshes(std::slice::from_ref(name), false)?.pop()
-        } else {
-            None
-        };
+        let refresh = Refresh { tables: vec![name.clone()], if_exists: false, copy_session: false };
+        let refreshed = if analyze { self.run_refreshes(&refresh)?.pop() } else { None };
         let elapsed = started.elapsed();
 
         let resolver = self.resolver();

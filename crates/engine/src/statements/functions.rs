@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use freshet_base::{Code, ColumnId, Error, ObjectKind, ObjectName, Result};
 use freshet_catalog::{Definition, Object, ObjectChange, Overload, Returns, TableColumn};
-use freshet_storage::Transaction;
 use freshet_syntax::{Create, FunctionResult, IfPresent, NewFunction, parse_query};
 use freshet_types::SqlType;
 
-use super::ddl::{already_dropped, created, kept};
+use super::create::{created, kept};
+use super::ddl::{Draft, Intent, already_dropped, dropped};
+use crate::Session;
 use crate::listings::type_family;
-use crate::{QueryResult, Session};
 
 impl Session {
     /// `blank` is the object to use if the name is new.
@@ -19,7 +19,8 @@ impl Session {
         create: &Create,
         written: &NewFunction,
         blank: Object,
-    ) -> Result<QueryResult> {
+        intent: Intent,
+    ) -> Result<Draft> {
         TableColumn::numbered(&written.parameters, ColumnId::nth(0))?;
         let new = Overload {
             parameters: written.parameters.clone(),
@@ -30,44 +31,44 @@ impl Session {
             body: written.body.clone(),
             comment: create.comment.clone(),
         };
-        let (mut transaction, old) = self.lock_function(&create.name)?;
+        let (mut draft, old) = self.lock_function(&create.name, intent)?;
         let base = old.as_deref().unwrap_or(&blank);
         let types: Vec<_> = new.parameters.iter().map(|parameter| parameter.sql_type).collect();
         let mut overloads = base.overloads().to_vec();
         match (place_of(base, &create.name, &types).ok(), create.if_present) {
             (None, _) => overloads.push(new.clone()),
             (Some(place), IfPresent::Replace) => overloads[place] = new.clone(),
-            (Some(_), IfPresent::Keep) => return kept(&base.name),
-            (Some(_), IfPresent::Fail) => return Err(base.is_in_the_way()),
+            (Some(_), IfPresent::Keep) => return Ok(kept(&base.name)),
+            (Some(_), _) => return Err(base.is_in_the_way()),
         }
         let function =
             Arc::new(Object { definition: Definition::Function(overloads), ..base.clone() });
         self.try_call(&function, &new)?;
         let change = if old.is_some() { ObjectChange::Alter } else { ObjectChange::Create };
-        transaction.catalog.objects.push(change(function.clone()));
-        self.services.store.commit(transaction)?;
-        QueryResult::status(created(&function))
+        draft.transaction.catalog.objects.push(change(function.clone()));
+        Ok(Draft { status: created(&function), ..draft })
     }
 
-    pub(crate) fn drop_function(
+    pub(super) fn drop_function(
         &self,
         name: &ObjectName,
         types: &[SqlType],
         if_exists: bool,
-    ) -> Result<QueryResult> {
-        let found = self.lock_function(name).and_then(|(transaction, function)| {
+        intent: Intent,
+    ) -> Result<Draft> {
+        let found = self.lock_function(name, intent).and_then(|(draft, function)| {
             let function = function.ok_or_else(|| missing(name))?;
-            Ok((transaction, place_of(&function, name, types)?, function))
+            Ok((draft, place_of(&function, name, types)?, function))
         });
-        let (mut transaction, place, function) = match found {
+        let (mut draft, place, function) = match found {
             Err(error) if if_exists && error.is_missing_object() => {
-                return already_dropped(&name.name);
+                return Ok(already_dropped(&name.name));
             }
             found => found?,
         };
         let mut overloads = function.overloads().to_vec();
         overloads.remove(place);
-        transaction.catalog.objects.push(if overloads.is_empty() {
+        draft.transaction.catalog.objects.push(if overloads.is_empty() {
             ObjectChange::Drop(function.id)
         } else {
             ObjectChange::Alter(Arc::new(Object {
@@ -75,18 +76,20 @@ impl Session {
                 ..Object::clone(&function)
             }))
         });
-        self.services.store.commit(transaction)?;
-        QueryResult::status(format!("{} successfully dropped.", name.name.as_str()))
+        Ok(Draft { status: dropped(&name.name), ..draft })
     }
 
     /// The lock keeps two statements about different overloads from undoing each other.
-    fn lock_function(&self, name: &ObjectName) -> Result<(Transaction, Option<Arc<Object>>)> {
-        let mut transaction = Transaction::default();
+    fn lock_function(
+        &self,
+        name: &ObjectName,
+        intent: Intent,
+    ) -> Result<(Draft, Option<Arc<Object>>)> {
         let Some(found) = self.resolver().find(ObjectKind::Function, name)? else {
-            return Ok((transaction, None));
+            return Ok((Draft::default(), None));
         };
-        transaction.lock(&self.services.store, found.id)?;
-        Ok((transaction, Some(self.resolver().objects.require(found.id)?.clone())))
+        let draft = self.locked_draft(&[found.id], intent)?;
+        Ok((draft, Some(self.resolver().objects.require(found.id)?.clone())))
     }
 
     /// Binds a call, as if `function` were there already, which shows any mistake in the body.

@@ -2,13 +2,18 @@
 
 mod alter;
 mod call;
+mod columns;
+mod create;
 mod ddl;
 pub mod dml;
 mod dynamic_tables;
 mod explain;
+mod explain_changes;
 pub mod functions;
 mod matches;
 mod query;
 pub mod rows;
 mod settings;
+mod system_functions;
 mod tables;
+pub mod tags;

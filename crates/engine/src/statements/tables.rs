@@ -1,14 +1,14 @@
 //! From a table as it is written to its definition: columns, defaults and keys.
 
+use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Code, ColumnId, Error, Name, ObjectKind, ObjectName, QueryId, Result};
 use freshet_catalog::{ColumnDefault, Definition, Key, KeyKind, Object, Table, TableColumn};
 use freshet_dialect::{Binder, Constant, Context, Environment};
-use freshet_storage::Edit;
+use freshet_refresh::bind_over_columns;
 use freshet_syntax::ast::Query;
-use freshet_syntax::{ColumnSpec, DefaultSpec, KeyKindSpec, KeySpec, parse_expr};
+use freshet_syntax::{ColumnSpec, DefaultSpec, KeyKindSpec, KeySpec, parse_expr, parse_exprs};
 use freshet_types::Column;
 
-use super::rows::Inserter;
 use crate::Session;
 
 /// A default is used from any schema and any session, so it may name nothing.
@@ -21,14 +21,14 @@ impl Environment for NoObjects {
 }
 
 impl Session {
-    /// The definition and the first rows. `place` has the table's id and name.
+    /// The definition, and the plan of the first rows. `place` has the table's id and name.
     pub(super) fn new_table(
         &self,
         place: &Object,
         specs: &[ColumnSpec],
         keys: &[KeySpec],
         query: Option<&Query>,
-    ) -> Result<(Table, Edit)> {
+    ) -> Result<(Table, Option<LogicalPlan>)> {
         let declared: Vec<_> =
             specs.iter().map(|spec| (spec.name.clone(), spec.sql_type)).collect();
         let bound = query
@@ -46,15 +46,20 @@ impl Session {
         let is_foreign = |key: &&KeySpec| matches!(key.kind, KeyKindSpec::Foreign { .. });
         for key in keys.iter().filter(|key| !is_foreign(key)).chain(keys.iter().filter(is_foreign))
         {
-            table.add_key(self.key(place, &table, key)?)?;
+            self.key(place, &table.columns, &table.keys, key)?.add_to(&mut table.keys)?;
         }
-        let primary = table.primary_key().map(|key| key.columns.clone()).unwrap_or_default();
+        let primary = Key::primary(&table.keys).map(|key| key.columns.clone()).unwrap_or_default();
         table.columns.iter_mut().for_each(|column| column.not_null |= primary.contains(&column.id));
+        Ok((table, bound.map(|bound| bound.plan)))
+    }
 
-        let sink = || Inserter::new(&self.services.store, &table.columns);
-        let rows = bound.map(|bound| self.services.executor.run(bound.plan, sink)?.finish());
-        let rows = rows.transpose()?.unwrap_or_default();
-        Ok((table, rows))
+    pub(super) fn check_clustering(&self, table: &Object) -> Result<()> {
+        for key in
+            table.options.cluster_by.as_deref().map(parse_exprs).transpose()?.iter().flatten()
+        {
+            bind_over_columns(key, table.columns(), &self.context, "CLUSTER BY")?;
+        }
+        Ok(())
     }
 
     pub(super) fn table_like(&self, model: &Object) -> Result<Table> {
@@ -119,9 +124,15 @@ impl Session {
         value.map_err(|error| error.context(format!("The DEFAULT of column {}", column.name)))
     }
 
-    /// A key for `table`, which is or will be the definition of `place`.
-    pub(super) fn key(&self, place: &Object, table: &Table, spec: &KeySpec) -> Result<Key> {
-        let columns = table.ids_of(&spec.columns)?;
+    /// A key for `place`, which has or will have the columns `own` and the `keys`.
+    pub(super) fn key(
+        &self,
+        place: &Object,
+        own: &[TableColumn],
+        keys: &[Key],
+        spec: &KeySpec,
+    ) -> Result<Key> {
+        let columns = TableColumn::ids_of(own, &spec.columns)?;
         let kind = match &spec.kind {
             KeyKindSpec::Primary => KeyKind::Primary,
             KeyKindSpec::Unique => KeyKind::Unique,
@@ -130,14 +141,13 @@ impl Session {
                 let container = resolver.container(ObjectKind::Table, name)?;
                 let other = (Some(container), &name.name) != (place.parent, &place.name);
                 let other = other.then(|| resolver.resolve(ObjectKind::Table, name)).transpose()?;
-                let (id, parent) = match other.as_deref() {
-                    None => (place.id, table),
-                    Some(Object { id, definition: Definition::Table(parent), .. }) => (*id, parent),
-                    Some(other) => return Err(other.is_not(ObjectKind::Table)),
-                };
-                let referred = match parent.primary_key() {
+                other.iter().try_for_each(|other| other.expect(ObjectKind::Table))?;
+                let (id, parent, keys) = other
+                    .as_deref()
+                    .map_or((place.id, own, keys), |it| (it.id, it.columns(), it.keys()));
+                let referred = match Key::primary(keys) {
                     Some(key) if named.is_empty() => key.columns.clone(),
-                    _ => parent.ids_of(named)?,
+                    _ => TableColumn::ids_of(parent, named)?,
                 };
                 if referred.len() != columns.len() {
                     let message = format!(

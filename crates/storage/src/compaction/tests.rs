@@ -37,6 +37,7 @@ impl Fixture {
             owner: Name::exact("R"),
             created_at: Timestamp(0),
             comment: None,
+            tags: Default::default(),
             lifetime: Lifetime::Permanent,
             options: Default::default(),
             definition: Definition::Account,

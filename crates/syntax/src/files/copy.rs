@@ -67,7 +67,8 @@ pub struct Unload {
 }
 
 impl Grammar<'_> {
-    pub(super) fn copy_into(&mut self) -> Result<FileStatement> {
+    /// `on_error` is the default.
+    pub(super) fn copy_into(&mut self, on_error: OnError) -> Result<FileStatement> {
         if self.at_stage() {
             return self.unload();
         }
@@ -90,7 +91,7 @@ impl Grammar<'_> {
             pattern: None,
             format: None,
             match_by_column_name: None,
-            on_error: OnError::Abort,
+            on_error,
             validation: None,
             truncate_columns: false,
             purge: false,

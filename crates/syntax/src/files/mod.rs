@@ -3,12 +3,14 @@
 mod copy;
 mod format;
 mod hints;
+mod pipe;
 mod stage;
 
 pub use copy::{ColumnMatch, CopyInto, CopySource, OnError, Unload, Validation, quoted};
 pub use format::{FormatOptions, FormatSpec};
 use freshet_base::{ObjectKind, ObjectName, Result};
 pub use hints::{DateOrder, DecimalMark, Hints};
+pub use pipe::{NewPipe, RefreshPipe, parse_pipe_copy};
 pub use stage::{FileSet, Put, StageLocation, StageName, parse_stage_location};
 
 use crate::grammar::Grammar;
@@ -49,7 +51,7 @@ impl Grammar<'_> {
     /// `None`, with nothing consumed, if the statement is not about files.
     pub(crate) fn file_statement(&mut self) -> Result<Option<FileStatement>> {
         let statement = if self.words("COPY INTO") {
-            self.copy_into()?
+            self.copy_into(OnError::Abort)?
         } else if self.words("PUT") {
             self.put()?
         } else if self.words("GET") {

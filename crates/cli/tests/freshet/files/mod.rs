@@ -3,6 +3,7 @@
 mod copy;
 mod load;
 mod parquet;
+mod pipes;
 mod stages;
 
 use std::fs;

@@ -140,6 +140,10 @@ impl Rule for AsOfJoin {
         Label { operator: "ASOF JOIN", rule }
     }
 
+    fn breaks_ties(&self) -> bool {
+        true
+    }
+
     fn inputs(&self) -> Vec<NodeId> {
         self.pairing.sides.iter().map(|side| side.input).collect()
     }

@@ -193,6 +193,10 @@ impl Rule for Window {
         }
     }
 
+    fn breaks_ties(&self) -> bool {
+        true
+    }
+
     fn inputs(&self) -> Vec<NodeId> {
         vec![self.input]
     }

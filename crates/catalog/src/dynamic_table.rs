@@ -1,0 +1,111 @@
+//! The definition of a dynamic table.
+
+use freshet_base::{
+    ColumnId, Initialize, Name, QualifiedName, RefreshMode, RunAs, TargetLag, Timestamp,
+};
+use freshet_types::{SqlType, TimeZone};
+use serde::{Deserialize, Serialize};
+
+use crate::{Key, Namespace, TableColumn};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DynamicTable {
+    pub columns: Vec<TableColumn>,
+    /// The highest id that a column has had. Old segments still hold the values of a dropped one.
+    pub last_column: Option<ColumnId>,
+    /// The column list of its CREATE. Empty if that had none.
+    pub declared_columns: Vec<DeclaredColumn>,
+    pub keys: Vec<Key>,
+    /// SQL text, because plans do not outlive a release.
+    pub query: String,
+    /// Where the query's unqualified names are, if not in the table's own schema.
+    pub namespace: Option<Namespace>,
+    /// The tables that the query read when it was defined. Each refresh resolves them anew.
+    pub inputs: Vec<Input>,
+    /// It reads through views or functions, which may since have come to read other tables.
+    pub indirect: bool,
+    /// The session's at CREATE.
+    pub time_zone: TimeZone,
+    /// `None` while its scheduler is disabled.
+    pub target_lag: Option<TargetLag>,
+    /// SCHEDULER has been given, and is shown.
+    pub scheduler_stated: bool,
+    pub warehouse: Name,
+    pub initialization_warehouse: Option<Name>,
+    pub configured_mode: RefreshMode,
+    /// Never `Auto`.
+    pub mode: RefreshMode,
+    /// Why AUTO chose FULL.
+    pub mode_reason: Option<String>,
+    /// The predicate of its frozen region, as SQL text.
+    pub frozen_where: Option<String>,
+    pub run_as: Option<RunAs>,
+    /// Only REFRESH COPY SESSION refreshes it.
+    pub requires_user: bool,
+    pub initialize: Initialize,
+    /// Set by the commit of the first refresh, so that a snapshot has both or neither.
+    pub initialized: bool,
+    /// Why the next refresh must rebuild it, after a change to this definition.
+    pub pending_rebuild: Option<String>,
+    /// In its own right.
+    pub suspension: Option<Suspension>,
+    pub resumed_at: Option<Timestamp>,
+    /// The last change that the graph's history shows.
+    pub revised_at: Timestamp,
+    pub revised_by: Vec<Revision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredColumn {
+    pub name: Name,
+    pub sql_type: Option<SqlType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub name: QualifiedName,
+    /// It is read only through DYNAMIC_TABLE_REFRESH_BOUNDARY.
+    pub beyond_boundary: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspension {
+    pub at: Timestamp,
+    pub cause: SuspensionCause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SuspensionCause {
+    User,
+    Errors,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Revision {
+    Create,
+    TargetLag,
+    Warehouse,
+    Suspend,
+    Resume,
+    Other,
+}
+
+impl DynamicTable {
+    /// Notes how it differs from `before`, if the graph's history shows that.
+    pub fn revise(&mut self, before: &Self, renamed: bool, now: Timestamp) {
+        let suspended = [before, self].map(|table| table.suspension.is_some());
+        let warehouses = [before, self].map(|it| (&it.warehouse, &it.initialization_warehouse));
+        let revisions = [
+            (Revision::TargetLag, self.target_lag != before.target_lag),
+            (Revision::Warehouse, warehouses[0] != warehouses[1]),
+            (Revision::Suspend, suspended == [false, true]),
+            (Revision::Resume, suspended == [true, false]),
+            (Revision::Other, renamed || self.query != before.query),
+        ];
+        let made = revisions.into_iter().filter(|(_, made)| *made).map(|(revision, _)| revision);
+        let made: Vec<_> = made.collect();
+        if !made.is_empty() {
+            (self.revised_at, self.revised_by) = (now, made);
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Objects as they were.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_base::{ObjectId, Result, Timestamp};
+
+use crate::format::from_json;
+use crate::{Catalog, Object, Objects};
+
+impl Catalog {
+    pub fn object_at(&self, id: ObjectId, at: Timestamp) -> Result<Option<Arc<Object>>> {
+        self.read(|sqlite| {
+            let mut select = sqlite.prepare_cached(
+                "SELECT object FROM objects
+                 WHERE id = ?1 AND valid_from <= ?2 AND (valid_to IS NULL OR valid_to > ?2)",
+            )?;
+            select.query_map((id.0, at.0), |row| from_json(row, 0))?.next().transpose()
+        })
+    }
+
+    /// Shows `each` the objects at `from`, and then after each later commit that changed one.
+    pub fn replay_objects(
+        &self,
+        from: Timestamp,
+        mut each: impl FnMut(Timestamp, &Arc<Objects>) -> Result<()>,
+    ) -> Result<()> {
+        // For each time, the objects that go and those that come.
+        let mut commits = BTreeMap::<Timestamp, (Vec<ObjectId>, Vec<Arc<Object>>)>::new();
+        self.read(|sqlite| {
+            let mut select = sqlite.prepare_cached(
+                "SELECT object, max(valid_from, ?1), valid_to FROM objects
+                 WHERE valid_to IS NULL OR valid_to > max(valid_from, ?1)",
+            )?;
+            let mut rows = select.query([from.0])?;
+            while let Some(row) = rows.next()? {
+                let object: Arc<Object> = from_json(row, 0)?;
+                if let Some(end) = row.get(2)? {
+                    commits.entry(Timestamp(end)).or_default().0.push(object.id);
+                }
+                commits.entry(Timestamp(row.get(1)?)).or_default().1.push(object);
+            }
+            Ok(())
+        })?;
+        let mut objects = Arc::<Objects>::default();
+        for (at, (gone, come)) in commits {
+            let next = Arc::make_mut(&mut objects);
+            gone.into_iter().for_each(|id| next.remove(id));
+            come.into_iter().try_for_each(|object| next.insert(object))?;
+            each(at, &objects)?;
+        }
+        Ok(())
+    }
+}

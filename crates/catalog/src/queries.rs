@@ -1,0 +1,48 @@
+//! The record of every statement.
+
+use std::time::Duration;
+
+use freshet_base::{Name, ObjectId, QueryId, Timestamp, WarehouseSize};
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, History, Namespace};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryRecord {
+    pub id: QueryId,
+    pub text: String,
+    /// Snowflake's word for the kind of statement.
+    pub query_type: String,
+    /// `None` for a refresh.
+    pub session: Option<ObjectId>,
+    pub namespace: Namespace,
+    pub user: Name,
+    pub role: Name,
+    pub warehouse: Option<(Name, WarehouseSize)>,
+    pub tag: String,
+    pub started_at: Timestamp,
+    /// `None` while it runs.
+    pub ended_at: Option<Timestamp>,
+    pub queued: Duration,
+    pub compilation: Duration,
+    /// Returned or written.
+    pub rows: Option<u64>,
+    /// Its number and its message.
+    pub error: Option<(u32, String)>,
+}
+
+impl Event for QueryRecord {
+    const HISTORY: History = History::QUERIES;
+
+    fn at(&self) -> Timestamp {
+        self.ended_at.unwrap_or(Timestamp::MAX)
+    }
+
+    fn subject(&self) -> String {
+        self.user.to_string()
+    }
+
+    fn failed(&self) -> bool {
+        self.error.is_some()
+    }
+}

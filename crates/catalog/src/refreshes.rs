@@ -1,0 +1,159 @@
+//! The record of every refresh. Records outlive their tables.
+
+use std::fmt;
+use std::time::Duration;
+
+use freshet_base::{Name, ObjectId, QualifiedName, QueryId, RunAs, Timestamp, WarehouseSize};
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, History};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefreshRecord {
+    pub table: ObjectId,
+    pub name: QualifiedName,
+    pub query_id: QueryId,
+    pub trigger: Trigger,
+    pub data_timestamp: Timestamp,
+    pub previous_data_timestamp: Option<Timestamp>,
+    /// `None` for a DOWNSTREAM table without readers, and for one without a scheduler.
+    pub target_lag: Option<Duration>,
+    /// Since when the table has been defined and scheduled as it was for this refresh.
+    pub valid_from: Timestamp,
+    pub queued_at: Timestamp,
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+    pub role: Name,
+    pub run_as: Option<RunAs>,
+    /// `None` unless there was work to do.
+    pub warehouse: Option<(Name, WarehouseSize)>,
+    /// What was done or, after a failure, attempted.
+    pub action: Action,
+    pub reinit_reason: Option<String>,
+    /// The input whose refresh ended last.
+    pub last_dependency: Option<QualifiedName>,
+    pub changed_inputs: Vec<ChangedInput>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedInput {
+    pub name: QualifiedName,
+    pub is_dynamic: bool,
+    pub inserted_rows: u64,
+    pub deleted_rows: u64,
+    pub added_segments: u64,
+    pub removed_segments: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trigger {
+    Creation,
+    Manual,
+    Scheduled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    NoData,
+    Incremental,
+    Full,
+    Reinitialize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// This and the next are never stored.
+    Scheduled,
+    Executing,
+    Succeeded(RefreshStatistics),
+    Failed {
+        code: u32,
+        message: String,
+    },
+    Cancelled {
+        code: u32,
+        message: String,
+    },
+    UpstreamFailed {
+        message: String,
+    },
+    Skipped {
+        message: String,
+    },
+}
+
+/// An updated row counts as deleted and as inserted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RefreshStatistics {
+    pub inserted_rows: u64,
+    pub deleted_rows: u64,
+    /// From the sources and from helper tables.
+    pub read_rows: u64,
+    pub added_segments: u64,
+    pub removed_segments: u64,
+    pub compilation: Duration,
+}
+
+impl Action {
+    pub fn is_incremental(self) -> bool {
+        matches!(self, Self::NoData | Self::Incremental)
+    }
+}
+
+impl Outcome {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed { .. } | Self::Cancelled { .. })
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Scheduled | Self::Executing)
+    }
+
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Scheduled | Self::Executing | Self::Succeeded(_) => None,
+            Self::Failed { message, .. }
+            | Self::Cancelled { message, .. }
+            | Self::UpstreamFailed { message }
+            | Self::Skipped { message } => Some(message),
+        }
+    }
+}
+
+impl Event for RefreshRecord {
+    const HISTORY: History = History::REFRESHES;
+
+    fn at(&self) -> Timestamp {
+        self.data_timestamp
+    }
+
+    fn subject(&self) -> String {
+        self.name.to_string()
+    }
+
+    fn failed(&self) -> bool {
+        self.outcome.is_failure()
+    }
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Creation => "CREATION",
+            Self::Manual => "MANUAL",
+            Self::Scheduled => "SCHEDULED",
+        })
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoData => "NO_DATA",
+            Self::Incremental => "INCREMENTAL",
+            Self::Full => "FULL",
+            Self::Reinitialize => "REINITIALIZE",
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Tasks, and the record of their runs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use freshet_base::{Name, ObjectId, QualifiedName, QueryId, Timestamp, WarehouseSize};
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, History, Suspension};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub statement: String,
+    /// The expression of its WHEN.
+    pub condition: Option<String>,
+    /// As written. A task with predecessors has none.
+    pub schedule: Option<String>,
+    /// Some may have been dropped.
+    pub predecessors: Vec<ObjectId>,
+    /// `None` is serverless.
+    pub warehouse: Option<Name>,
+    pub serverless_size: Option<WarehouseSize>,
+    /// `None` is the default, here and in the next.
+    pub timeout: Option<Duration>,
+    pub failure_limit: Option<u32>,
+    /// Of the session in which it runs.
+    pub parameters: BTreeMap<String, String>,
+    /// `None` while it is suspended.
+    pub started_at: Option<Timestamp>,
+    pub last_suspension: Option<Suspension>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskRun {
+    pub name: QualifiedName,
+    pub root: ObjectId,
+    pub statement: String,
+    pub condition: Option<String>,
+    /// By EXECUTE TASK.
+    pub manual: bool,
+    /// That of the root.
+    pub scheduled_at: Timestamp,
+    /// Shared by the tasks of one run of a graph.
+    pub group: Option<QueryId>,
+    pub next_scheduled_at: Option<Timestamp>,
+    pub query_id: Option<QueryId>,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub state: TaskRunState,
+    /// Its number and its message.
+    pub error: Option<(u32, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TaskRunState {
+    Scheduled,
+    Executing,
+    Succeeded,
+    Skipped,
+    Cancelled,
+    Failed,
+    FailedAndAutoSuspended,
+}
+
+impl Event for TaskRun {
+    const HISTORY: History = History::TASK_RUNS;
+
+    fn at(&self) -> Timestamp {
+        self.scheduled_at
+    }
+
+    fn subject(&self) -> String {
+        self.name.name.as_str().to_uppercase()
+    }
+
+    fn failed(&self) -> bool {
+        self.error.is_some()
+    }
+}

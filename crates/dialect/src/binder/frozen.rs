@@ -1,0 +1,48 @@
+//! METADATA$IS_FROZEN. A dynamic table has it only in a statement that names it, so that no
+//! operator which takes all the columns of its input gets this one too.
+
+use std::ops::ControlFlow;
+
+use freshet_base::{Name, ObjectName, Result};
+use freshet_syntax::{ast, name_of};
+use freshet_types::SqlType;
+
+use super::Binder;
+use super::scope::{Item, Relation};
+use crate::typed::Typed;
+
+const NAMES: [&str; 2] = ["METADATA$IS_FROZEN", "METADATA$IS_IMMUTABLE"];
+
+pub fn names_frozen_flag(clause: &impl ast::Visit) -> bool {
+    let found = ast::visit_expressions(clause, |part| {
+        let column = match part {
+            ast::Expr::Identifier(name) => Some(name),
+            ast::Expr::CompoundIdentifier(path) => path.last(),
+            _ => None,
+        };
+        match column
+            .is_some_and(|it| it.value.contains('$') && NAMES.contains(&name_of(it).as_str()))
+        {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    });
+    found.is_break()
+}
+
+impl Binder<'_> {
+    /// A query that is not part of another.
+    pub(super) fn whole_query(&mut self, query: &ast::Query) -> Result<Relation> {
+        self.wants_frozen_flag |= names_frozen_flag(query);
+        self.query(query)
+    }
+
+    /// The flag under each of its names, for a scan of `table`. Empty unless that is dynamic.
+    pub(super) fn frozen_flags(&mut self, table: &ObjectName) -> Result<Vec<Item>> {
+        let Some(flag) = self.environment.frozen_flag(table)? else { return Ok(Vec::new()) };
+        let value = Typed::new(flag, SqlType::Boolean);
+        Ok(NAMES
+            .map(|name| Item { name: Name::exact(name), named: true, value: value.clone() })
+            .into())
+    }
+}

@@ -1,0 +1,296 @@
+//! An object's definition: as the CREATE that GET_DDL gives, and as the properties that EXPLAIN
+//! CHANGES compares.
+
+use std::fmt::{self, Display};
+
+use freshet_base::{Error, ObjectKind, Result};
+use freshet_catalog::{
+    ColumnDefault, Definition, DynamicTable, Key, KeyKind, Lifetime, Object, Objects, TableColumn,
+    Tags, Task,
+};
+
+use super::columns::as_shown;
+use super::dynamic_tables::scheduler_setting;
+use crate::tasks::predecessors;
+
+/// An option of a CREATE. It is written as `before`, `value` and `after`.
+struct Clause {
+    name: String,
+    before: String,
+    value: String,
+    after: &'static str,
+}
+
+impl Display for Clause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { before, value, after, .. } = self;
+        write!(f, "{before}{}{after}", if *after == "'" { escaped(value) } else { value.clone() })
+    }
+}
+
+#[derive(Default)]
+struct Clauses(Vec<Clause>);
+
+impl Clauses {
+    fn with(
+        mut self,
+        name: &str,
+        (sign, after): (&str, &'static str),
+        value: Option<impl ToString>,
+    ) -> Self {
+        let clause = |value: String| Clause {
+            name: name.to_uppercase(),
+            before: format!("{name}{sign}"),
+            value,
+            after,
+        };
+        self.0.extend(value.map(|value| clause(value.to_string())));
+        self
+    }
+
+    fn word(self, name: &str, value: Option<impl ToString>) -> Self {
+        self.with(name, (" = ", ""), value)
+    }
+
+    fn text(self, name: &str, value: Option<impl ToString>) -> Self {
+        self.with(name, (" = '", "'"), value)
+    }
+
+    fn list(self, name: &str, value: Option<impl ToString>) -> Self {
+        self.with(name, (" (", ")"), value)
+    }
+
+    fn phrase(self, name: &str, value: Option<impl ToString>) -> Self {
+        self.with(name, (" ", ""), value)
+    }
+
+    /// Each after a space.
+    fn sql(&self) -> String {
+        self.0.iter().map(|clause| format!(" {clause}")).collect()
+    }
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('\'', "''")
+}
+
+/// `None` if there is no item.
+fn joined(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
+    items.into_iter().map(|item| item.to_string()).reduce(|all, item| format!("{all}, {item}"))
+}
+
+pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<String> {
+    let name = if qualified {
+        objects.qualified_name(object)?.to_string()
+    } else {
+        object.name.to_string()
+    };
+    let lifetime = match object.lifetime {
+        _ if !matches!(object.kind(), ObjectKind::Table | ObjectKind::DynamicTable) => "",
+        Lifetime::Permanent => "",
+        Lifetime::Transient => "transient ",
+        Lifetime::Temporary(_) => "temporary ",
+    };
+    let (own, common) = (own_clauses(objects, object).sql(), common_clauses(objects, object).sql());
+    let lines = |lines: Vec<String>| format!("(\n\t{}\n)", lines.join(",\n\t"));
+    let names = |typed: &dyn Fn(usize) -> String| {
+        let columns = object.columns().iter().enumerate();
+        lines(
+            columns
+                .map(|(place, it)| format!("{}{}{}", it.name, typed(place), notes(objects, it)))
+                .collect(),
+        )
+    };
+    let rest = match &object.definition {
+        Definition::DynamicTable(table) => {
+            let declared =
+                |place: usize| Some(format!(" {}", table.declared_columns.get(place)?.sql_type?));
+            format!(
+                "{}{own}\n{common} as {}",
+                names(&|place| declared(place).unwrap_or_default()),
+                table.query
+            )
+        }
+        Definition::Table(table) => {
+            let columns =
+                table.columns.iter().map(|it| format!("{} {}", it.name, column(objects, it)));
+            let keys = table.keys.iter().filter_map(|it| {
+                Some(format!("constraint {} {}", it.name, key(objects, object, it)?))
+            });
+            format!(" {}{common}", lines(columns.chain(keys).collect()))
+        }
+        Definition::View(view) => {
+            format!("{}{common} as {}", names(&|_| String::new()), view.query)
+        }
+        Definition::Task(task) => format!("{common}{own} as {}", task.statement),
+        Definition::Pipe(pipe) => format!("{own}{common} as {}", pipe.statement),
+        Definition::Sequence(_) | Definition::Tag(_) => format!("{own}{common}"),
+        _ => {
+            return Err(Error::unsupported(format!(
+                "GET_DDL of a {}",
+                object.kind().keyword().to_lowercase()
+            )));
+        }
+    };
+    let secure = if matches!(&object.definition, Definition::View(view) if view.secure) {
+        "secure "
+    } else {
+        ""
+    };
+    // Snowflake writes this one word in capitals.
+    let kind = if object.kind() == ObjectKind::Table {
+        "TABLE".into()
+    } else {
+        object.kind().keyword().to_lowercase()
+    };
+    Ok(format!("create or replace {secure}{lifetime}{kind} {name}{rest};"))
+}
+
+/// By name.
+pub fn properties_of(objects: &Objects, object: &Object) -> Result<Vec<(String, String)>> {
+    let (query, suspended) = match &object.definition {
+        Definition::DynamicTable(table) => (Some(&table.query), Some(table.suspension.is_some())),
+        Definition::View(view) => (Some(&view.query), None),
+        Definition::Task(task) => (Some(&task.statement), Some(task.started_at.is_none())),
+        Definition::Pipe(pipe) => (Some(&pipe.statement), Some(pipe.paused)),
+        _ => (None, None),
+    };
+    let name =
+        objects.qualified_name(object).map_or(object.name.to_string(), |name| name.to_string());
+    let others = Clauses::default()
+        .word("name", Some(name))
+        .word("query", query)
+        .word("suspended", suspended);
+    let clauses = [
+        others.word("recluster", object.options.reclustering),
+        own_clauses(objects, object),
+        common_clauses(objects, object),
+    ];
+    let columns =
+        object.columns().iter().map(|it| (format!("COLUMN {}", it.name), column(objects, it)));
+    let keys = object
+        .keys()
+        .iter()
+        .filter_map(|it| Some((format!("CONSTRAINT {}", it.name), key(objects, object, it)?)));
+    Ok(clauses
+        .into_iter()
+        .flat_map(|it| it.0)
+        .map(|it| (it.name, it.value))
+        .chain(columns)
+        .chain(keys)
+        .collect())
+}
+
+fn own_clauses(objects: &Objects, object: &Object) -> Clauses {
+    let clauses = Clauses::default();
+    match &object.definition {
+        Definition::DynamicTable(table) => dynamic_table_clauses(table),
+        Definition::Task(task) => task_clauses(objects, task),
+        Definition::Pipe(pipe) => clauses.word("auto_ingest", Some(pipe.auto_ingest)),
+        Definition::Sequence(values) => clauses
+            .phrase("start with", Some(values.start))
+            .phrase("increment by", Some(values.increment)),
+        Definition::Tag(allowed) => clauses.phrase(
+            "allowed_values",
+            joined(allowed.iter().map(|it| format!("'{}'", escaped(it)))),
+        ),
+        _ => clauses,
+    }
+}
+
+fn dynamic_table_clauses(table: &DynamicTable) -> Clauses {
+    let run_as = table.run_as.as_ref();
+    Clauses::default()
+        .text("target_lag", table.target_lag)
+        .word("scheduler", scheduler_setting(table))
+        .word("refresh_mode", Some(table.configured_mode))
+        .word("initialize", Some(table.initialize))
+        .word("warehouse", Some(&table.warehouse))
+        .word("initialization_warehouse", table.initialization_warehouse.as_ref())
+        .list("frozen where", table.frozen_where.as_ref())
+        .phrase("require", table.requires_user.then_some("user"))
+        .phrase("execute as user", run_as.map(|it| &it.user))
+        .phrase("use secondary roles", run_as.and_then(|it| it.secondary_roles.as_ref()))
+}
+
+fn task_clauses(objects: &Objects, task: &Task) -> Clauses {
+    let clauses = Clauses::default()
+        .word("warehouse", task.warehouse.as_ref())
+        .text("user_task_managed_initial_warehouse_size", task.serverless_size)
+        .text("schedule", task.schedule.as_ref())
+        .word("user_task_timeout_ms", task.timeout.map(|it| it.as_millis()))
+        .word("suspend_task_after_num_failures", task.failure_limit);
+    let clauses = task
+        .parameters
+        .iter()
+        .fold(clauses, |clauses, (name, value)| clauses.text(name, Some(value)));
+    let earlier = predecessors(objects, task).filter_map(|it| objects.qualified_name(it).ok());
+    clauses.phrase("after", joined(earlier)).phrase("when", task.condition.as_ref())
+}
+
+fn common_clauses(objects: &Objects, object: &Object) -> Clauses {
+    let options = &object.options;
+    Clauses::default()
+        .word("data_retention_time_in_days", options.retention_days)
+        .word("max_data_extension_time_in_days", options.extension_days)
+        .word(
+            "change_tracking",
+            options.change_tracking.filter(|_| object.kind() != ObjectKind::DynamicTable),
+        )
+        .word("row_timestamp", options.row_timestamp)
+        .text("log_level", options.log_level.as_ref())
+        .text("comment", object.comment.as_ref())
+        .list("with tag", tags(objects, &object.tags))
+        .list("cluster by", options.cluster_by.as_ref())
+}
+
+fn tags(objects: &Objects, tags: &Tags) -> Option<String> {
+    let name = |id| objects.qualified_name(objects.get(id)?).ok();
+    joined(
+        tags.iter()
+            .filter_map(|(&id, value)| Some(format!("{} = '{}'", name(id)?, escaped(value)))),
+    )
+}
+
+/// What follows a column's name.
+fn column(objects: &Objects, column: &TableColumn) -> String {
+    let default = match &column.default {
+        None => String::new(),
+        Some(ColumnDefault::Expression(text)) => format!(" DEFAULT {text}"),
+        Some(ColumnDefault::Sequence { name, .. }) => format!(" DEFAULT {name}.NEXTVAL"),
+        Some(ColumnDefault::Autoincrement { values, .. }) => {
+            format!(" autoincrement start {} increment {}", values.start, values.increment)
+        }
+    };
+    let not_null = if column.not_null { " NOT NULL" } else { "" };
+    format!("{}{not_null}{default}{}", as_shown(column.sql_type), notes(objects, column))
+}
+
+fn notes(objects: &Objects, column: &TableColumn) -> String {
+    Clauses::default()
+        .with("COMMENT", (" '", "'"), column.comment.as_ref())
+        .list("WITH TAG", tags(objects, &column.tags))
+        .sql()
+}
+
+/// `None` if it refers to what has been dropped.
+fn key(objects: &Objects, table: &Object, key: &Key) -> Option<String> {
+    let names = |table: &Object, ids: &[_]| {
+        let name =
+            |id: &_| table.columns().iter().find(|it| it.id == *id).map(|it| it.name.clone());
+        joined(ids.iter().map(name).collect::<Option<Vec<_>>>()?)
+    };
+    let (own, rely) = (names(table, &key.columns)?, if key.rely { " rely" } else { "" });
+    Some(match &key.kind {
+        KeyKind::Primary => format!("primary key ({own}){rely}"),
+        KeyKind::Unique => format!("unique ({own}){rely}"),
+        KeyKind::Foreign { table, columns } => {
+            let parent = objects.get(*table)?;
+            format!(
+                "foreign key ({own}) references {}({}){rely}",
+                objects.qualified_name(parent).ok()?,
+                names(parent, columns)?
+            )
+        }
+    })
+}

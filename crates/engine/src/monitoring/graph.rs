@@ -1,0 +1,192 @@
+//! DYNAMIC_TABLE_GRAPH_HISTORY: a row for each stretch of time in which a dynamic table was defined
+//! and scheduled in one way.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_base::{ObjectId, ObjectKind, QualifiedName, Result, TargetLag, Timestamp};
+use freshet_catalog::{DynamicTable, History, Object, Objects, Revision, SuspensionCause};
+use freshet_refresh::{MAX_FAILURES, Scheduling, graph_of, reads_of};
+use freshet_schedule::Graph;
+use serde_json::{Value as Json, json};
+
+use super::{Arguments, Monitor, named};
+use crate::QueryResult;
+use crate::environment::View;
+use crate::listings::scheduler_setting;
+use crate::result::without_nulls;
+
+pub const MONITOR: Monitor = Monitor {
+    name: "DYNAMIC_TABLE_GRAPH_HISTORY",
+    parameters: &["AS_OF", "HISTORY_START", "HISTORY_END"],
+    read,
+};
+
+/// A dynamic table in its pipeline.
+pub struct Vertex {
+    pub object: Arc<Object>,
+    pub name: QualifiedName,
+    /// Its own or, for DOWNSTREAM, that of its readers.
+    pub lag: Option<Duration>,
+    pub scheduling: Scheduling,
+}
+
+struct Stretch {
+    vertex: Vertex,
+    inputs: Vec<Json>,
+    valid_to: Option<Timestamp>,
+}
+
+impl Vertex {
+    pub fn new(objects: &Objects, graph: &Graph, object: &Arc<Object>) -> Result<Self> {
+        let (name, scheduling) =
+            (objects.qualified_name(object)?, Scheduling::of(objects, graph, object.id)?);
+        Ok(Self { object: object.clone(), name, lag: graph.lag(object.id), scheduling })
+    }
+
+    fn definition(&self) -> Option<&DynamicTable> {
+        self.object.as_dynamic_table().ok()
+    }
+
+    pub fn lag_type(&self) -> Option<&'static str> {
+        let lag = self.definition()?.target_lag?;
+        Some(if lag == TargetLag::Downstream { "DOWNSTREAM" } else { "USER_DEFINED" })
+    }
+
+    pub fn scheduler(&self) -> Option<&'static str> {
+        scheduler_setting(self.definition()?)
+    }
+
+    pub fn scheduling_state(&self) -> Option<Json> {
+        let Scheduling { suspension, inherited, resumed_at, .. } = self.scheduling;
+        let Some(suspension) = suspension else {
+            return Some(without_nulls(
+                json!({"state": "ACTIVE", "resumed_on": resumed_at.map(Timestamp::iso)}),
+            ));
+        };
+        let (code, reason) = match suspension.cause {
+            SuspensionCause::User => ("USER_SUSPENDED", "by a user".to_owned()),
+            SuspensionCause::Errors => (
+                "SUSPENDED_DUE_TO_ERRORS",
+                format!("due to {MAX_FAILURES} consecutive refresh errors"),
+            ),
+        };
+        let (prefix, subject) =
+            if inherited { ("UPSTREAM_", "An upstream DT") } else { ("", "The DT") };
+        Some(json!({
+            "state": "SUSPENDED",
+            "reason_code": format!("{prefix}{code}"),
+            "reason_message": format!("{subject} was suspended {reason}"),
+            "suspended_on": suspension.at.iso(),
+        }))
+    }
+}
+
+/// The stretches so far. Each table that exists has one that is open.
+#[derive(Default)]
+struct Timeline {
+    open: HashMap<ObjectId, Stretch>,
+    closed: Vec<Stretch>,
+}
+
+impl Timeline {
+    fn advance(&mut self, at: Timestamp, objects: &Arc<Objects>, graph: &Graph) -> Result<()> {
+        let mut before = std::mem::take(&mut self.open);
+        for table in objects.of_kind(ObjectKind::DynamicTable) {
+            let mut vertex = Vertex::new(objects, graph, table)?;
+            // What follows from other tables, such as a DOWNSTREAM lag, begins no stretch.
+            let began = before.get(&table.id).map(|last| last.vertex.scheduling.valid_from);
+            if let Some(began) = began.filter(|&began| began >= vertex.scheduling.valid_from) {
+                vertex.scheduling.valid_from = began;
+                before.remove(&table.id);
+            }
+            self.open.insert(
+                table.id,
+                Stretch { vertex, inputs: inputs(objects, table)?, valid_to: None },
+            );
+        }
+        for (id, stretch) in before {
+            let end = self.open.get(&id).map_or(at, |next| next.vertex.scheduling.valid_from);
+            self.closed.push(Stretch { valid_to: Some(end), ..stretch });
+        }
+        Ok(())
+    }
+}
+
+fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
+    let times = (
+        arguments.time("AS_OF")?,
+        arguments.time("HISTORY_START")?,
+        arguments.time("HISTORY_END")?,
+    );
+    let span = match times {
+        (None, None, None) => None,
+        (Some(at), None, None) => Some((at, at)),
+        (None, Some(start), end) => Some((start, end.unwrap_or(Timestamp::MAX))),
+        _ => {
+            return Err(
+                arguments.invalid("takes AS_OF, or HISTORY_START with or without HISTORY_END")
+            );
+        }
+    };
+    let (mut timeline, objects) = (Timeline::default(), &view.resolver.objects);
+    match span {
+        None => {
+            timeline.advance(view.at, objects, &*view.session.services.refresher.graph(objects)?)?
+        }
+        Some((start, _)) => {
+            view.store.catalog().replay_objects(
+                start.max(view.at - History::REFRESHES.kept_for),
+                |at, objects| timeline.advance(at, objects, &graph_of(objects)?),
+            )?
+        }
+    }
+    let mut rows = Vec::from_iter(timeline.open.into_values().chain(timeline.closed));
+    if let Some((start, end)) = span {
+        rows.retain(|it| {
+            it.vertex.scheduling.valid_from <= end && it.valid_to.is_none_or(|to| to > start)
+        });
+    }
+    rows.sort_by_cached_key(|it| {
+        (it.vertex.name.clone(), it.vertex.scheduling.valid_from, it.valid_to.is_none())
+    });
+    named(&rows, |it| &it.vertex.name)
+        .text("QUALIFIED_NAME", |it| Some(&it.vertex.name))
+        .array("INPUTS", |it| Some(it.inputs.clone()))
+        .text("TARGET_LAG_TYPE", |it| it.vertex.lag_type())
+        .count("TARGET_LAG_SEC", |it| Some(it.vertex.lag?.as_secs()))
+        .text("QUERY_TEXT", |it| Some(&it.vertex.definition()?.query))
+        .time("VALID_FROM", |it| Some(it.vertex.scheduling.valid_from))
+        .time("VALID_TO", |it| it.valid_to)
+        .object("SCHEDULING_STATE", |it| it.vertex.scheduling_state())
+        .array("ALTER_TRIGGER", |it| {
+            Some(it.vertex.scheduling.revisions.iter().map(|&it| trigger(it).into()).collect())
+        })
+        .text("SCHEDULER", |it| it.vertex.scheduler())
+        .finish()
+}
+
+fn inputs(objects: &Arc<Objects>, table: &Object) -> Result<Vec<Json>> {
+    let relations =
+        reads_of(objects, table)?.into_iter().filter(|(input, _)| input.kind().is_relation());
+    let describe = |(input, beyond_boundary): (Arc<Object>, bool)| {
+        Ok(without_nulls(json!({
+            "kind": input.kind().keyword().replace(' ', "_"),
+            "name": objects.qualified_name(&input)?.to_string(),
+            "insideRefreshBoundary": beyond_boundary.then_some(true),
+        })))
+    };
+    relations.map(describe).collect()
+}
+
+fn trigger(revision: Revision) -> &'static str {
+    match revision {
+        Revision::Create => "CREATE_DYNAMIC_TABLE",
+        Revision::TargetLag => "ALTER_TARGET_LAG",
+        Revision::Warehouse => "ALTER_WAREHOUSE",
+        Revision::Suspend => "SUSPEND",
+        Revision::Resume => "RESUME",
+        Revision::Other => "NONE",
+    }
+}

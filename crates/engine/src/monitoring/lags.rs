@@ -1,0 +1,144 @@
+//! DYNAMIC_TABLES: how each dynamic table is doing now, and how fresh it has been.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_base::{ObjectId, ObjectKind, Result, Timestamp};
+use freshet_catalog::{History, HistoryFilter, Outcome, Progress, RefreshRecord};
+use freshet_schedule::{Graph, LagMeter};
+
+use super::graph::Vertex;
+use super::refreshes::{state, state_code};
+use super::{Arguments, Monitor, named};
+use crate::QueryResult;
+use crate::environment::View;
+
+pub const MONITOR: Monitor = Monitor {
+    name: "DYNAMIC_TABLES",
+    parameters: &["NAME", "REFRESH_DATA_TIMESTAMP_START", "RESULT_LIMIT", "INCLUDE_CONNECTED"],
+    read,
+};
+
+struct Health {
+    vertex: Vertex,
+    progress: Arc<Progress>,
+    overall: LagMeter,
+    /// Since the table was last altered, suspended or resumed.
+    as_configured: LagMeter,
+    /// The meters go back in time, and have come this far.
+    measured_from: Timestamp,
+}
+
+impl Health {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.progress.outcome.as_ref()
+    }
+
+    fn data_timestamp(&self) -> Option<Timestamp> {
+        Some(self.progress.contents.as_ref()?.data_timestamp)
+    }
+
+    /// The table had `data_timestamp` from `since` on, up to what is measured already.
+    fn measure(&mut self, data_timestamp: Timestamp, since: Timestamp) {
+        let (until, lag) = (self.measured_from, self.vertex.lag);
+        self.overall.observe(data_timestamp, since..until, lag);
+        self.as_configured.observe(
+            data_timestamp,
+            since.max(self.vertex.scheduling.valid_from)..until,
+            lag,
+        );
+        self.measured_from = since.min(until);
+    }
+}
+
+fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
+    let (objects, catalog, refresher) =
+        (&view.resolver.objects, view.store.catalog(), &view.session.services.refresher);
+    let (graph, now) = (refresher.graph(objects)?, catalog.clock().now());
+    let (wanted, limit) = choose(view, arguments, &graph)?;
+    let mut tables = Vec::new();
+    for id in wanted {
+        let (vertex, progress) = (
+            Vertex::new(objects, &graph, objects.require(id)?)?,
+            catalog.progress(id).unwrap_or_default(),
+        );
+        let (overall, as_configured) = Default::default();
+        tables.push(Health { vertex, progress, overall, as_configured, measured_from: now });
+    }
+    tables.sort_by_cached_key(|it| {
+        (matches!(it.outcome(), None | Some(Outcome::Succeeded(_))), it.vertex.name.clone())
+    });
+    tables.truncate(limit);
+    let start = arguments.time("REFRESH_DATA_TIMESTAMP_START")?;
+    measure(view, &mut tables, start.unwrap_or(now - History::REFRESHES.kept_for))?;
+
+    let executing = refresher.underway().into_iter().filter(|it| it.outcome == Outcome::Executing);
+    let executing: HashMap<_, _> = executing.map(|it| (it.table, it.query_id)).collect();
+    let seconds = |time: Duration| time.as_secs_f64().round() as u64;
+    named(&tables, |it| &it.vertex.name)
+        .text("QUALIFIED_NAME", |it| Some(&it.vertex.name))
+        .count("TARGET_LAG_SEC", |it| Some(it.vertex.lag?.as_secs()))
+        .text("TARGET_LAG_TYPE", |it| it.vertex.lag_type())
+        .object("SCHEDULING_STATE", |it| it.vertex.scheduling_state())
+        .count("MEAN_LAG_SEC", |it| Some(it.overall.mean_seconds()?.round() as u64))
+        .count("MAXIMUM_LAG_SEC", |it| {
+            it.overall.mean_seconds().map(|_| seconds(it.overall.maximum))
+        })
+        .count("TIME_ABOVE_TARGET_LAG_SEC", |it| {
+            it.vertex.lag.and(it.data_timestamp()).map(|_| seconds(it.as_configured.above_target))
+        })
+        .float("TIME_WITHIN_TARGET_LAG_RATIO", |it| {
+            it.vertex.lag.and(it.as_configured.share_within_target())
+        })
+        .time("LATEST_DATA_TIMESTAMP", Health::data_timestamp)
+        .text("LAST_COMPLETED_REFRESH_STATE", |it| it.outcome().map(state))
+        .text("LAST_COMPLETED_REFRESH_STATE_CODE", |it| state_code(it.outcome()?))
+        .text("LAST_COMPLETED_REFRESH_STATE_MESSAGE", |it| it.outcome()?.message())
+        .text("EXECUTING_REFRESH_QUERY_ID", |it| executing.get(&it.vertex.object.id))
+        .text("SCHEDULER", |it| it.vertex.scheduler())
+        .object("RECOMMENDATIONS", |_| None)
+        .finish()
+}
+
+/// The tables asked for, and how many of them to show.
+fn choose(view: &View, arguments: &Arguments, graph: &Graph) -> Result<(Vec<ObjectId>, usize)> {
+    let (name, connected) =
+        (arguments.table_name("NAME", &view.resolver)?, arguments.flag("INCLUDE_CONNECTED")?);
+    if connected && (name.is_none() || arguments.integer("RESULT_LIMIT")?.is_some()) {
+        return Err(
+            arguments.invalid("takes INCLUDE_CONNECTED with a NAME and without a RESULT_LIMIT")
+        );
+    }
+    let Some(name) = name else { return Ok((graph.tables().to_vec(), arguments.limit()?)) };
+    let table = view.resolver.find(ObjectKind::Table, &(&name).into()).ok().flatten();
+    Ok(match table.filter(|table| table.kind() == ObjectKind::DynamicTable) {
+        Some(table) if connected => (graph.connected(table.id), usize::MAX),
+        table => (Vec::from_iter(table.map(|table| table.id)), arguments.limit()?),
+    })
+}
+
+/// From the refreshes that each table has had under its present name.
+fn measure(view: &View, tables: &mut [Health], from: Timestamp) -> Result<()> {
+    let subject = if let [only] = tables { Some(only.vertex.name.to_string()) } else { None };
+    let mut unseen: HashMap<_, _> =
+        tables.iter().map(|it| (it.vertex.object.id, it.data_timestamp())).collect();
+    let mut by_id: HashMap<_, _> = tables.iter_mut().map(|it| (it.vertex.object.id, it)).collect();
+    view.store.catalog().history(
+        &HistoryFilter { from, subject, ..HistoryFilter::default() },
+        |it: &RefreshRecord| {
+            let table = by_id.get_mut(&it.table).filter(|table| table.vertex.name == it.name);
+            if let (Some(table), Outcome::Succeeded(_)) = (table, &it.outcome) {
+                table.measure(it.data_timestamp, it.ended_at);
+                unseen.remove(&it.table);
+            }
+            false
+        },
+    )?;
+    for (id, table) in by_id {
+        if let Some(&Some(data_timestamp)) = unseen.get(&id) {
+            table.measure(data_timestamp, from.max(data_timestamp));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! COPY_HISTORY.
+
+use freshet_base::{ObjectKind, QualifiedName, Result, Timestamp};
+use freshet_catalog::{FileLoad, HistoryFilter};
+use freshet_syntax::parse_name;
+
+use super::{Arguments, Monitor};
+use crate::QueryResult;
+use crate::environment::View;
+use crate::result::Report;
+
+pub const MONITOR: Monitor = Monitor {
+    name: "COPY_HISTORY",
+    parameters: &["TABLE_NAME", "START_TIME", "END_TIME", "PIPE_NAME"],
+    read,
+};
+
+fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
+    let resolve = |kind, name: &str| view.resolver.resolve(kind, &parse_name(name)?);
+    let filter = HistoryFilter {
+        from: arguments.time("START_TIME")?.unwrap_or(Timestamp::NEVER),
+        to: arguments.time("END_TIME")?.unwrap_or(Timestamp::MAX),
+        subject: Some(
+            resolve(ObjectKind::Table, &arguments.required_text("TABLE_NAME")?)?.id.0.to_string(),
+        ),
+        ..HistoryFilter::default()
+    };
+    let wanted = arguments
+        .text("PIPE_NAME")?
+        .map(|name| view.resolver.objects.qualified_name(&*resolve(ObjectKind::Pipe, &name)?));
+    let wanted = wanted.transpose()?;
+    let loads = view
+        .store
+        .catalog()
+        .history(&filter, |it| wanted.is_none() || pipe(it) == wanted.as_ref())?;
+    Report::on(&loads)
+        .text("FILE_NAME", |it| Some(&it.file))
+        .text("STAGE_LOCATION", |it| Some(&it.location))
+        .time("LAST_LOAD_TIME", |it| Some(it.at))
+        .count("ROW_COUNT", |it| Some(it.rows_loaded))
+        .count("ROW_PARSED", |it| Some(it.rows_parsed))
+        .count("FILE_SIZE", |it| Some(it.bytes))
+        .text("FIRST_ERROR_MESSAGE", |it| it.first_error.as_ref())
+        .count("FIRST_ERROR_LINE_NUMBER", |it| it.first_error_line)
+        .count("FIRST_ERROR_CHARACTER_POS", |_| None)
+        .text("FIRST_ERROR_COLUMN_NAME", |it| it.first_error_column.as_ref())
+        .count("ERROR_COUNT", |it| Some(it.errors))
+        .count("ERROR_LIMIT", |it| Some(it.error_limit))
+        .text("STATUS", |it| {
+            Some(match (it.errors, it.rows_loaded) {
+                (0, _) => "Loaded",
+                (_, 0) => "Load failed",
+                _ => "Partially loaded",
+            })
+        })
+        .text("TABLE_CATALOG_NAME", |it| Some(it.table_name.database.as_str()))
+        .text("TABLE_SCHEMA_NAME", |it| Some(it.table_name.schema.as_str()))
+        .text("TABLE_NAME", |it| Some(it.table_name.name.as_str()))
+        .text("PIPE_CATALOG_NAME", |it| Some(pipe(it)?.database.as_str()))
+        .text("PIPE_SCHEMA_NAME", |it| Some(pipe(it)?.schema.as_str()))
+        .text("PIPE_NAME", |it| Some(pipe(it)?.name.as_str()))
+        .time("PIPE_RECEIVED_TIME", |it| Some(it.pipe.as_ref()?.1))
+        .finish()
+}
+
+fn pipe(load: &FileLoad) -> Option<&QualifiedName> {
+    load.pipe.as_ref().map(|(name, _)| name)
+}

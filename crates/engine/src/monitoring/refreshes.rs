@@ -1,0 +1,141 @@
+//! DYNAMIC_TABLE_REFRESH_HISTORY.
+
+use std::time::Duration;
+
+use freshet_base::{Result, Timestamp};
+use freshet_catalog::{ChangedInput, HistoryFilter, Outcome, RefreshRecord};
+use serde_json::{Value as Json, json};
+
+use super::{Arguments, Monitor, error_code, latest, named};
+use crate::QueryResult;
+use crate::environment::View;
+
+pub const MONITOR: Monitor = Monitor {
+    name: "DYNAMIC_TABLE_REFRESH_HISTORY",
+    parameters: &[
+        "DATA_TIMESTAMP_START",
+        "DATA_TIMESTAMP_END",
+        "RESULT_LIMIT",
+        "NAME",
+        "NAME_PREFIX",
+        "ERROR_ONLY",
+    ],
+    read,
+};
+
+const DEFAULT_SPAN: Duration = Duration::from_secs(86_400);
+
+fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
+    let end = arguments.time("DATA_TIMESTAMP_END")?;
+    let filter = HistoryFilter {
+        from: arguments
+            .time("DATA_TIMESTAMP_START")?
+            .unwrap_or(end.unwrap_or(view.at) - DEFAULT_SPAN),
+        to: end.unwrap_or(Timestamp::MAX),
+        subject: arguments.table_name("NAME", &view.resolver)?.map(|name| name.to_string()),
+        subject_prefix: arguments.text("NAME_PREFIX")?.unwrap_or_default(),
+        failed_only: arguments.flag("ERROR_ONLY")?,
+        limit: arguments.limit()?,
+    };
+    let underway = view.session.services.refresher.underway();
+    let records = latest(view, &filter, underway, |_| true, |a, b| a.query_id == b.query_id)?;
+    named(&records, |it| &it.name)
+        .text("STATE", |it| Some(state(&it.outcome)))
+        .text("STATE_CODE", |it| state_code(&it.outcome))
+        .text("STATE_MESSAGE", |it| it.outcome.message())
+        .text("QUERY_ID", |it| has_begun(it).then_some(it.query_id))
+        .time("DATA_TIMESTAMP", |it| Some(it.data_timestamp))
+        .time("GRAPH_HISTORY_VALID_FROM", |it| Some(it.valid_from))
+        .time("REFRESH_START_TIME", |it| {
+            (it.outcome != Outcome::Scheduled).then_some(it.started_at)
+        })
+        .time("REFRESH_END_TIME", |it| (!it.outcome.is_pending()).then_some(it.ended_at))
+        .time("COMPLETION_TARGET", |it| Some(it.previous_data_timestamp? + it.target_lag?))
+        .count("TARGET_LAG_SEC", |it| Some(it.target_lag?.as_secs()))
+        .text("QUALIFIED_NAME", |it| Some(&it.name))
+        .object("LAST_COMPLETED_DEPENDENCY", |it| {
+            let name = it.last_dependency.as_ref()?.to_string();
+            Some(json!({"qualified_name": name, "data_timestamp": it.data_timestamp.millis()}))
+        })
+        .object("STATISTICS", statistics)
+        .text("REFRESH_ACTION", |it| (it.outcome != Outcome::Scheduled).then_some(it.action))
+        .text("REFRESH_TRIGGER", |it| Some(it.trigger))
+        .text("WAREHOUSE", |it| Some(it.warehouse.as_ref()?.0.as_str()))
+        .array("INPUTS_WITH_CHANGED_DATA", |it| {
+            (!it.changed_inputs.is_empty())
+                .then(|| it.changed_inputs.iter().map(changed_input).collect())
+        })
+        .text("REINIT_REASON", |it| it.reinit_reason.as_ref())
+        .text("EXECUTE_AS_USER", |it| Some(it.run_as.as_ref()?.user.as_str()))
+        .text("SECONDARY_ROLE_NAMES", |it| it.run_as.as_ref()?.secondary_roles.as_ref())
+        .finish()
+}
+
+/// Whether it got as far as to be a query.
+pub fn has_begun(record: &RefreshRecord) -> bool {
+    !matches!(
+        record.outcome,
+        Outcome::Scheduled | Outcome::UpstreamFailed { .. } | Outcome::Skipped { .. }
+    )
+}
+
+pub fn state(outcome: &Outcome) -> &'static str {
+    match outcome {
+        Outcome::Scheduled => "SCHEDULED",
+        Outcome::Executing => "EXECUTING",
+        Outcome::Succeeded(_) => "SUCCEEDED",
+        Outcome::Failed { .. } => "FAILED",
+        Outcome::Cancelled { .. } => "CANCELLED",
+        Outcome::UpstreamFailed { .. } => "UPSTREAM_FAILED",
+        Outcome::Skipped { .. } => "SKIPPED",
+    }
+}
+
+pub fn state_code(outcome: &Outcome) -> Option<String> {
+    Some(match outcome {
+        Outcome::Scheduled | Outcome::Executing => return None,
+        Outcome::Succeeded(_) => "SUCCESS".into(),
+        Outcome::Failed { code, .. } | Outcome::Cancelled { code, .. } => error_code(*code),
+        Outcome::UpstreamFailed { .. } => "UPSTREAM_FAILURE".into(),
+        Outcome::Skipped { .. } => "NOT_EFFECTIVE_TICK_TO_REFRESH".into(),
+    })
+}
+
+fn statistics(record: &RefreshRecord) -> Option<Json> {
+    let (mut fields, compilation) = match record.outcome {
+        Outcome::Scheduled | Outcome::Executing => return None,
+        Outcome::Succeeded(counts) => {
+            let fields = json!({
+                "numInsertedRows": counts.inserted_rows,
+                "numDeletedRows": counts.deleted_rows,
+                "numCopiedRows": 0,
+                "numReadRows": counts.read_rows,
+                "numAddedPartitions": counts.added_segments,
+                "numRemovedPartitions": counts.removed_segments,
+            });
+            (fields, counts.compilation)
+        }
+        _ => (json!({}), Duration::ZERO),
+    };
+    for (name, time) in [
+        ("queuedTimeMs", record.started_at.since(record.queued_at)),
+        ("compilationTimeMs", compilation),
+        ("executionTimeMs", record.ended_at.since(record.started_at).saturating_sub(compilation)),
+    ] {
+        fields[name] = (time.as_millis() as u64).into();
+    }
+    Some(fields)
+}
+
+fn changed_input(input: &ChangedInput) -> Json {
+    json!({
+        "name": input.name.to_string(),
+        "kind": if input.is_dynamic { "DYNAMIC_TABLE" } else { "TABLE" },
+        "statistics": {
+            "numRegisteredRows": input.inserted_rows,
+            "numUnregisteredRows": input.deleted_rows,
+            "numAddedPartitions": input.added_segments,
+            "numRemovedPartitions": input.removed_segments,
+        },
+    })
+}

@@ -1,0 +1,89 @@
+//! The statements that are running, and the record that each leaves.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use freshet_base::{Interrupt, ObjectKind, QueryId, Result, WarehouseSettings};
+use freshet_catalog::QueryRecord;
+use freshet_syntax::Statement;
+use parking_lot::Mutex;
+
+use crate::{QueryResult, Session};
+
+/// The history keeps so many bytes of a statement.
+const MAX_TEXT_BYTES: usize = 16 << 10;
+
+#[derive(Default)]
+pub struct RunningQueries(Mutex<HashMap<QueryId, (QueryRecord, Interrupt)>>);
+
+/// What a statement has done so far.
+#[derive(Default)]
+pub struct Tally {
+    pub compilation: Duration,
+    pub rows_written: Option<u64>,
+}
+
+impl RunningQueries {
+    pub fn records(&self) -> Vec<QueryRecord> {
+        self.0.lock().values().map(|(record, _)| record.clone()).collect()
+    }
+
+    /// Whether there is such a statement.
+    pub fn cancel(&self, id: QueryId) -> bool {
+        self.0.lock().get(&id).map(|(_, interrupt)| interrupt.cancel()).is_some()
+    }
+}
+
+impl Session {
+    /// Lists a statement as running, and starts its time limit.
+    pub(crate) fn begin_query(&mut self, id: QueryId, sql: &str, statement: Option<&Statement>) {
+        let settings = self.warehouse_settings();
+        let limits = [self.parameters.timeout(), settings.as_ref().and_then(|it| it.timeout)];
+        // A refresh has the limit of its own warehouse, and a wait uses none.
+        let uses_warehouse =
+            !matches!(statement, Some(Statement::Call { .. } | Statement::Refresh(_)));
+        let limit = limits[..1 + usize::from(uses_warehouse)].iter().flatten().min().copied();
+        self.executor.interrupt = self.patience.interrupt.part(limit);
+        let record = QueryRecord {
+            id,
+            text: sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)].trim().to_owned(),
+            query_type: statement.map_or_else(|| "UNKNOWN".to_owned(), Statement::query_type),
+            session: self.principal.session,
+            namespace: self.namespace.clone(),
+            user: self.context.user.clone(),
+            role: self.principal.role.clone(),
+            warehouse: self.warehouse.clone().zip(settings.map(|it| it.size)),
+            tag: self.parameters.query_tag().to_owned(),
+            started_at: self.context.now,
+            ended_at: None,
+            queued: Duration::ZERO,
+            compilation: Duration::ZERO,
+            rows: None,
+            error: None,
+        };
+        self.services.queries.0.lock().insert(id, (record, self.executor.interrupt.clone()));
+    }
+
+    pub(crate) fn end_query(&mut self, id: QueryId, result: &Result<QueryResult>) {
+        self.executor.interrupt = self.patience.interrupt.clone();
+        let Tally { compilation, rows_written } = std::mem::take(self.tally.get_mut());
+        let Some((running, _)) = self.services.queries.0.lock().remove(&id) else { return };
+        let record = QueryRecord {
+            ended_at: Some(self.services.clock().now()),
+            compilation,
+            rows: result.as_ref().ok().map(|result| rows_written.unwrap_or(result.rows())),
+            error: result.as_ref().err().map(|it| (it.code().number(), it.message().to_owned())),
+            ..running
+        };
+        // The statement has had its effect, whatever becomes of its record.
+        if let Err(error) = self.services.store.catalog().note(&record) {
+            tracing::error!("query history: {error}");
+        }
+    }
+
+    fn warehouse_settings(&self) -> Option<WarehouseSettings> {
+        let warehouse =
+            self.resolver().resolve(ObjectKind::Warehouse, &self.warehouse.clone()?.into());
+        warehouse.ok()?.as_warehouse().ok().cloned()
+    }
+}

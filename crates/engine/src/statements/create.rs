@@ -1,0 +1,264 @@
+//! CREATE.
+
+use std::sync::Arc;
+
+use freshet_base::{Code, ColumnId, Error, Initialize, Name, ObjectId, ObjectKind, Result};
+use freshet_catalog::{
+    Definition, Lifetime, Namespace, Object, ObjectChange, Resolver, TableColumn, View,
+};
+use freshet_syntax::{ColumnSpec, Copied, Create, IfPresent, NewObject, NewView, Persistence};
+
+use super::ddl::{Draft, FirstRows, Intent};
+use crate::Session;
+use crate::engine::PUBLIC;
+use crate::environment::INFORMATION_SCHEMA;
+
+impl Session {
+    pub(super) fn create(&self, create: &Create, intent: Intent) -> Result<Draft> {
+        let (resolver, kind, name) = (self.resolver(), create.object.kind(), &create.name.name);
+        if kind == ObjectKind::Schema && name.as_str() == INFORMATION_SCHEMA {
+            return Err(Error::compilation(
+                Code::ALREADY_EXISTS,
+                format!("Object '{name}' already exists."),
+            ));
+        }
+        let container = resolver.objects.require(resolver.container(kind, &create.name)?)?;
+        let owner = self.principal.role.clone();
+        let mut object = Object {
+            comment: create.comment.clone(),
+            lifetime: self.lifetime(create.persistence, container),
+            options: create.clauses.options.clone(),
+            ..self.services.new_object(Some(container.id), name.clone(), owner, Definition::Account)
+        };
+        if let NewObject::Function(function) = &create.object {
+            return self.create_function(create, function, object, intent);
+        }
+        let replaced = match (self.in_the_way(&resolver, create)?, create.if_present) {
+            (old, IfPresent::Alter) if old.as_ref().is_none_or(|old| old.kind() == kind) => {
+                check_alterable(create)?;
+                match old {
+                    Some(old) => return self.create_or_alter(create, object, old.id, intent),
+                    None => None,
+                }
+            }
+            (None, _) => None,
+            (Some(_), IfPresent::Keep) => return Ok(kept(name)),
+            (Some(old), IfPresent::Replace) if old.kind() == kind => Some(old),
+            (Some(old), _) => return Err(old.is_in_the_way()),
+        };
+
+        let mut draft = Draft::default();
+        self.define(
+            &resolver,
+            &create.object,
+            &mut object,
+            replaced.as_ref().map(|old| old.id),
+            &mut draft,
+        )?;
+        self.check_clustering(&object)?;
+        if let Some(old) = &replaced {
+            copy_from(old, &mut object, &create.clauses.copied);
+        }
+        self.set_tags(&mut object.tags, &create.clauses.tags)?;
+        for (column, spec) in object.columns_mut().iter_mut().zip(column_specs(&create.object)) {
+            self.set_tags(&mut column.tags, &spec.tags)?;
+        }
+
+        draft.status = created(&object);
+        let changes = &mut draft.transaction.catalog.objects;
+        changes.extend(replaced.map(|old| ObjectChange::Drop(old.id)));
+        changes.push(ObjectChange::Create(Arc::new(object.clone())));
+        if kind == ObjectKind::Database {
+            let public = self.services.new_object(
+                Some(object.id),
+                Name::exact(PUBLIC),
+                object.owner,
+                Definition::Schema,
+            );
+            changes.push(ObjectChange::Create(Arc::new(Object {
+                lifetime: object.lifetime,
+                ..public
+            })));
+        }
+        Ok(draft)
+    }
+
+    /// Gives `object` its definition, and `draft` what must be committed with it.
+    fn define(
+        &self,
+        resolver: &Resolver,
+        written: &NewObject,
+        object: &mut Object,
+        replaced: Option<ObjectId>,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        object.definition = match written {
+            NewObject::Database => Definition::Database,
+            NewObject::Schema => Definition::Schema,
+            NewObject::Warehouse(settings) => Definition::Warehouse(settings.clone()),
+            NewObject::Files(object) => Definition::Files(self.define_file_object(object)?),
+            NewObject::Table { columns, keys, query } => {
+                let (table, rows) = self.new_table(object, columns, keys, query.as_deref())?;
+                draft.first_rows = rows.map(FirstRows::Query);
+                Definition::Table(table)
+            }
+            NewObject::TableLike(model) => {
+                let model = resolver.resolve(ObjectKind::Table, model)?;
+                object.options.cluster_by =
+                    object.options.cluster_by.take().or(model.options.cluster_by.clone());
+                Definition::Table(self.table_like(&model)?)
+            }
+            NewObject::View(written) => Definition::View(self.new_view(written, object, replaced)?),
+            NewObject::Sequence(values) => Definition::Sequence(*values),
+            NewObject::Tag(allowed) => Definition::Tag(allowed.clone()),
+            NewObject::Pipe(written) => {
+                return self.define_pipe(object, written, &mut draft.transaction);
+            }
+            NewObject::Task(changes) => return self.define_task(object, changes),
+            NewObject::DynamicTable(written) => {
+                let fills = written.initialize.unwrap_or_default() == Initialize::OnCreate;
+                draft.first_rows = fills.then_some(FirstRows::Refresh { replaced });
+                return self.definer(resolver).create(object, written);
+            }
+            NewObject::Function(_) => {
+                return Err(Error::internal("a function is no single object"));
+            }
+        };
+        Ok(())
+    }
+
+    fn create_or_alter(
+        &self,
+        create: &Create,
+        mut object: Object,
+        id: ObjectId,
+        intent: Intent,
+    ) -> Result<Draft> {
+        let (mut draft, resolver) = (self.locked_draft(&[id], intent)?, self.resolver());
+        let old = resolver.objects.require(id)?;
+        match &create.object {
+            NewObject::DynamicTable(written) => {
+                self.definer(&resolver).redefine(&mut object, old, written)?
+            }
+            NewObject::Task(changes) => self.redefine_task(&mut object, old, changes)?,
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "CREATE OR ALTER {}",
+                    old.kind().keyword()
+                )));
+            }
+        }
+        self.check_clustering(&object)?;
+        draft.transaction.catalog.objects.push(ObjectChange::Alter(Arc::new(object)));
+        Ok(draft)
+    }
+
+    /// A temporary object hides a lasting one of its name, so neither is in the other's way.
+    fn in_the_way(&self, resolver: &Resolver, create: &Create) -> Result<Option<Arc<Object>>> {
+        let kind = create.object.kind();
+        let seen = resolver.find(kind, &create.name)?;
+        let seen_is_temporary = seen.as_ref().is_some_and(|seen| seen.session().is_some());
+        match (create.persistence == Persistence::Temporary, seen_is_temporary) {
+            (true, false) => Ok(None),
+            (false, true) if create.if_present == IfPresent::Replace => Err(Error::unsupported(
+                format!("OR REPLACE while a temporary object hides {}", create.name),
+            )),
+            (false, true) => {
+                let container = resolver.container(kind, &create.name)?;
+                Ok(resolver.objects.child(Some(container), kind, &create.name.name).cloned())
+            }
+            _ => Ok(seen),
+        }
+    }
+
+    /// What is in a transient container is transient too.
+    fn lifetime(&self, persistence: Persistence, container: &Object) -> Lifetime {
+        match (persistence, self.principal.session) {
+            (Persistence::Temporary, Some(session)) => Lifetime::Temporary(session),
+            (Persistence::Permanent, _) => container.lifetime,
+            _ => Lifetime::Transient,
+        }
+    }
+
+    /// The query is checked as the view's readers will bind it: in the view's own schema.
+    fn new_view(
+        &self,
+        written: &NewView,
+        place: &Object,
+        replaced: Option<ObjectId>,
+    ) -> Result<View> {
+        let mut view = self.view(None);
+        view.resolver.namespace = Namespace::around(&view.resolver.objects.qualified_name(place)?);
+        // So that it cannot come to read itself.
+        replaced.into_iter().for_each(|old| Arc::make_mut(&mut view.resolver.objects).remove(old));
+        let declared: Vec<_> =
+            written.columns.iter().map(|column| (column.name.clone(), None)).collect();
+        let bound = view.bind(|binder| binder.bind_definition(&written.query, &declared))?;
+        let mut columns = TableColumn::numbered(&bound.columns, ColumnId::nth(0))?;
+        for (column, written) in columns.iter_mut().zip(&written.columns) {
+            column.comment = written.comment.clone();
+        }
+        let (query, statement) = (written.query_text.clone(), written.statement_text.clone());
+        Ok(View {
+            columns,
+            has_column_list: !declared.is_empty(),
+            query,
+            statement,
+            secure: written.secure,
+        })
+    }
+}
+
+fn column_specs(object: &NewObject) -> &[ColumnSpec] {
+    match object {
+        NewObject::Table { columns, .. } => columns,
+        NewObject::View(view) => &view.columns,
+        NewObject::DynamicTable(table) => &table.columns,
+        _ => &[],
+    }
+}
+
+fn check_alterable(create: &Create) -> Result<()> {
+    let tags_a_column = column_specs(&create.object).iter().any(|column| !column.tags.is_empty());
+    let problem = if tags_a_column || !create.clauses.tags.is_empty() {
+        "CREATE OR ALTER cannot name tags. Those that the object has stay, and ALTER sets others."
+    } else if !create.clauses.copied.is_empty() {
+        "CREATE OR ALTER cannot have a COPY clause."
+    } else {
+        return Ok(());
+    };
+    Err(Error::compilation(Code::INVALID_VALUE, problem))
+}
+
+/// What the statement itself gives wins. Columns are matched by name.
+fn copy_from(old: &Object, new: &mut Object, copied: &[Copied]) {
+    let (comments, tags) = (copied.contains(&Copied::Comments), copied.contains(&Copied::Tags));
+    let copy = |comment: &mut Option<String>, old: &Option<String>| {
+        *comment = comment.take().or(old.clone().filter(|_| comments));
+    };
+    copy(&mut new.comment, &old.comment);
+    new.tags.extend(old.tags.clone().into_iter().filter(|_| tags));
+    for column in new.columns_mut() {
+        if let Some(old) = old.columns().iter().find(|old| old.name == column.name) {
+            copy(&mut column.comment, &old.comment);
+            column.tags.extend(old.tags.clone().into_iter().filter(|_| tags));
+        }
+    }
+}
+
+pub fn kept(name: &Name) -> Draft {
+    Draft::saying(format!("{} already exists, statement succeeded.", name.as_str()))
+}
+
+pub fn created(object: &Object) -> String {
+    let (kind, name) = (object.kind(), object.name.as_str());
+    match &object.definition {
+        _ if kind == ObjectKind::Stage => format!("Stage area {name} successfully created."),
+        Definition::DynamicTable(table) if let Some(reason) = &table.mode_reason => {
+            format!(
+                "{kind} {name} successfully created. FULL refresh mode was selected because: {reason}"
+            )
+        }
+        _ => format!("{kind} {name} successfully created."),
+    }
+}

@@ -1,0 +1,138 @@
+//! CREATE TASK and ALTER TASK.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_catalog::{
+    Definition, Namespace, Object, ObjectChange, Suspension, SuspensionCause, Task,
+};
+use freshet_schedule::{Timetable, reach};
+use freshet_storage::Transaction;
+use freshet_syntax::TaskChange;
+
+use super::{graph_from, predecessors};
+use crate::Session;
+use crate::parameters::Parameters;
+
+impl Session {
+    pub(crate) fn define_task(&self, object: &mut Object, changes: &[TaskChange]) -> Result<()> {
+        object.definition = Definition::Task(Box::default());
+        changes.iter().try_for_each(|change| self.change_task(object, change))
+    }
+
+    /// CREATE OR ALTER. `object` becomes the new state of `old`, and stays started if that is.
+    pub(crate) fn redefine_task(
+        &self,
+        object: &mut Object,
+        old: &Object,
+        changes: &[TaskChange],
+    ) -> Result<()> {
+        (object.id, object.created_at, object.tags) = (old.id, old.created_at, old.tags.clone());
+        self.define_task(object, changes)?;
+        let (task, before) = (object.as_task_mut()?, old.as_task()?);
+        let same_times = task.schedule == before.schedule;
+        task.started_at =
+            before.started_at.map(|since| if same_times { since } else { self.context.now });
+        task.last_suspension = before.last_suspension;
+        Ok(())
+    }
+
+    pub(crate) fn change_task(&self, object: &mut Object, change: &TaskChange) -> Result<()> {
+        let (mut resolver, now) = (self.resolver(), self.context.now);
+        resolver.namespace = Namespace::around(&resolver.objects.qualified_name(object)?);
+        let ids = |names: &[ObjectName]| -> Result<Vec<ObjectId>> {
+            names.iter().map(|name| Ok(resolver.resolve(ObjectKind::Task, name)?.id)).collect()
+        };
+        let task = object.as_task_mut()?;
+        task.predecessors.retain(|&id| resolver.objects.get(id).is_some());
+        match change {
+            TaskChange::Statement(text) => task.statement = text.clone(),
+            TaskChange::Condition(text) => task.condition = text.clone(),
+            TaskChange::Schedule(text) => {
+                text.as_deref().map(str::parse::<Timetable>).transpose()?;
+                (task.schedule, task.started_at) = (text.clone(), task.started_at.map(|_| now));
+            }
+            TaskChange::AddAfter(names) => {
+                let all: BTreeSet<_> =
+                    ids(names)?.into_iter().chain(task.predecessors.clone()).collect();
+                task.predecessors = all.into_iter().collect();
+            }
+            TaskChange::RemoveAfter(names) => {
+                let removed = ids(names)?;
+                task.predecessors.retain(|id| !removed.contains(id));
+            }
+            TaskChange::Warehouse(name) => {
+                name.clone()
+                    .map(|name| resolver.resolve(ObjectKind::Warehouse, &name.into()))
+                    .transpose()?;
+                task.warehouse = name.clone();
+            }
+            TaskChange::ServerlessSize(size) => task.serverless_size = *size,
+            TaskChange::Timeout(timeout) => task.timeout = *timeout,
+            TaskChange::FailureLimit(limit) => task.failure_limit = *limit,
+            TaskChange::Parameter(name, value) => {
+                let mut trial = Parameters::default();
+                trial.set(name, value.as_deref()).and_then(|()| trial.time_zone())?;
+                task.parameters.remove(name);
+                task.parameters.extend(value.clone().map(|value| (name.clone(), value)));
+            }
+            TaskChange::Suspend => {
+                let suspension = Suspension { at: now, cause: SuspensionCause::User };
+                task.last_suspension =
+                    task.started_at.take().map(|_| suspension).or(task.last_suspension);
+            }
+            TaskChange::Resume if task.schedule.is_none() && task.predecessors.is_empty() => {
+                return Err(invalid(
+                    "A task needs a SCHEDULE or an AFTER to be resumed. EXECUTE TASK runs it once.",
+                ));
+            }
+            TaskChange::Resume => drop(task.started_at.get_or_insert(now)),
+        }
+        self.check_task_graph(object)
+    }
+
+    fn check_task_graph(&self, object: &Object) -> Result<()> {
+        let (task, objects) = (object.as_task()?, self.resolver().objects);
+        let before = |id| {
+            let task = objects.get(id).and_then(|it| it.as_task().ok());
+            task.into_iter().flat_map(|task| predecessors(&objects, task)).map(|it| it.id)
+        };
+        let earlier = reach(task.predecessors.iter().copied(), before);
+        let is_itself = |it: &Arc<Object>| (it.parent, &it.name) == (object.parent, &object.name);
+        if task.schedule.is_some() && !task.predecessors.is_empty() {
+            Err(invalid("A task cannot have both a SCHEDULE and an AFTER."))
+        } else if earlier.iter().filter_map(|&id| objects.get(id)).any(is_itself) {
+            Err(invalid("A task cannot come after itself, directly or not."))
+        } else if predecessors(&objects, task).any(|it| it.parent != object.parent) {
+            Err(invalid("A task and its predecessors must be in one schema."))
+        } else if earlier.iter().filter(|&&id| before(id).next().is_none()).count() > 1 {
+            Err(invalid("The predecessors of a task must have one root."))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// SYSTEM$TASK_DEPENDENTS_ENABLE.
+    pub(crate) fn resume_task_graph(&self, root: &Object) -> Result<String> {
+        let (store, mut transaction) = (&self.services.store, Transaction::default());
+        let ids = graph_from(&store.catalog().objects(), root.id);
+        transaction.lock_all(store, &ids, &self.patience())?;
+        for id in ids {
+            let mut object = Object::clone(store.catalog().objects().require(id)?);
+            let Task { schedule, predecessors, .. } = object.as_task()?;
+            if schedule.is_some() || !predecessors.is_empty() {
+                self.change_task(&mut object, &TaskChange::Resume)?;
+                transaction.catalog.objects.push(ObjectChange::Alter(Arc::new(object)));
+                store.catalog().note_progress(id, |progress| progress.failures = 0);
+            }
+        }
+        store.commit(transaction)?;
+        self.services.wake_scheduler();
+        Ok(crate::QueryResult::DONE.to_owned())
+    }
+}
+
+fn invalid(message: &str) -> Error {
+    Error::compilation(Code::INVALID_VALUE, message)
+}

@@ -1,0 +1,67 @@
+//! The refreshes that are queued or running.
+
+use std::collections::BTreeMap;
+
+use freshet_base::{Interrupt, ObjectId, QueryId, Timestamp};
+use freshet_catalog::RefreshRecord;
+use parking_lot::Mutex;
+
+/// By table and data timestamp.
+#[derive(Default)]
+pub struct Activity(Mutex<BTreeMap<(ObjectId, Timestamp), Underway>>);
+
+struct Underway {
+    record: RefreshRecord,
+    interrupt: Interrupt,
+    /// When it was queued or, if that is later, when the scheduler last found it in the way.
+    attempted_at: Timestamp,
+}
+
+/// A refresh is listed until this is dropped.
+pub struct Listing<'a> {
+    activity: &'a Activity,
+    key: (ObjectId, Timestamp),
+}
+
+impl Activity {
+    pub fn list(&self, record: RefreshRecord, interrupt: Interrupt) -> Listing<'_> {
+        let (key, attempted_at) = ((record.table, record.data_timestamp), record.queued_at);
+        self.0.lock().insert(key, Underway { record, interrupt, attempted_at });
+        Listing { activity: self, key }
+    }
+
+    pub fn records(&self) -> Vec<RefreshRecord> {
+        self.0.lock().values().map(|underway| underway.record.clone()).collect()
+    }
+
+    /// Each busy table, with the time of its latest attempt.
+    pub fn attempts(&self) -> BTreeMap<ObjectId, Timestamp> {
+        self.0.lock().iter().map(|(&(table, _), it)| (table, it.attempted_at)).collect()
+    }
+
+    pub fn note_skip(&self, table: ObjectId, now: Timestamp) {
+        let (mut all, of_table) =
+            (self.0.lock(), (table, Timestamp::NEVER)..=(table, Timestamp::MAX));
+        all.range_mut(of_table).for_each(|(_, underway)| underway.attempted_at = now);
+    }
+
+    /// Whether there is such a refresh.
+    pub fn cancel(&self, id: QueryId) -> bool {
+        let all = self.0.lock();
+        all.values().find(|it| it.record.query_id == id).map(|it| it.interrupt.cancel()).is_some()
+    }
+}
+
+impl Listing<'_> {
+    pub fn update(&self, record: &RefreshRecord) {
+        if let Some(underway) = self.activity.0.lock().get_mut(&self.key) {
+            underway.record = record.clone();
+        }
+    }
+}
+
+impl Drop for Listing<'_> {
+    fn drop(&mut self) {
+        self.activity.0.lock().remove(&self.key);
+    }
+}

@@ -1,0 +1,128 @@
+//! The columns of a dynamic table, which follow those of its query.
+//!
+//! A column keeps its id for as long as its name stays and its type can hold the stored values. So
+//! readers notice only the columns that they use, and frozen rows keep their values.
+
+use std::mem::discriminant;
+use std::ops::ControlFlow;
+
+use freshet_base::{Code, ColumnId, Error, Name, ObjectName, Result};
+use freshet_catalog::{DynamicTable, Object, TableColumn};
+use freshet_dialect::{Binder, BoundExpr, Context, Environment, SqlFunction, Table};
+use freshet_execute::plan;
+use freshet_storage::layout_of;
+use freshet_syntax::ast::{self, Expr};
+use freshet_syntax::{name_of, parse_exprs};
+use freshet_types::{Column, SqlType};
+
+/// A column list that keeps each column as wide as it `is`, if the query `gives` a narrower one.
+pub fn kept_wide(is: &[TableColumn], gives: &[Column]) -> Option<Vec<(Name, Option<SqlType>)>> {
+    let wider = |given: &Column| {
+        let (kept, given_type) =
+            (is.iter().find(|it| it.name == given.name)?.sql_type, given.sql_type.stored());
+        (kept != given_type && TableColumn::fits(given_type, kept)).then_some(kept)
+    };
+    let list: Vec<_> = gives.iter().map(|given| (given.name.clone(), wider(given))).collect();
+    list.iter().any(|(_, sql_type)| sql_type.is_some()).then_some(list)
+}
+
+/// Gives `table` the columns of its query. Fails if that would spoil something that names one.
+pub fn take_columns(table: &mut Object, given: &[Column]) -> Result<()> {
+    let cluster_by = table.options.cluster_by.clone();
+    let definition = table.as_dynamic_table_mut()?;
+    let mut columns = TableColumn::numbered(given, ColumnId::nth(0))?;
+    for column in &mut columns {
+        let old = definition.columns.iter().find(|old| old.name == column.name).cloned();
+        column.id =
+            match old.as_ref().filter(|old| TableColumn::fits(old.sql_type, column.sql_type)) {
+                Some(old) => old.id,
+                None => {
+                    let next = definition
+                        .last_column
+                        .map_or(ColumnId::nth(0), |last| ColumnId(last.0 + 1));
+                    *definition.last_column.insert(next)
+                }
+            };
+        (column.comment, column.tags) = old.map(|old| (old.comment, old.tags)).unwrap_or_default();
+    }
+    for old in definition.columns.iter().filter(|old| columns.iter().all(|it| it.id != old.id)) {
+        let retyped = columns.iter().any(|it| it.name == old.name);
+        let names_it = |clause: &Option<String>| {
+            clause.as_deref().map_or(Ok(false), |text| {
+                Ok::<_, Error>(columns_named_in(text)?.contains(&old.name))
+            })
+        };
+        let why = if retyped && definition.initialized && definition.frozen_where.is_some() {
+            "cannot change its type, for frozen rows would lose their values"
+        } else if !retyped && names_it(&definition.frozen_where)? {
+            "cannot be dropped, for it is in the frozen region's predicate"
+        } else if !retyped && names_it(&cluster_by)? {
+            "cannot be dropped, for it is in the clustering key"
+        } else {
+            definition.keys.retain(|key| !key.columns.contains(&old.id));
+            continue;
+        };
+        return Err(Error::compilation(Code::INVALID_VALUE, format!("Column {} {why}.", old.name)));
+    }
+    definition.columns = columns;
+    Ok(())
+}
+
+/// A source can make a column wider or give it another scale, but not make it another kind of thing.
+pub fn check_types(table: &DynamicTable, given: &[Column]) -> Result<()> {
+    for Column { name, sql_type } in given {
+        let (Some(old), new) =
+            (table.columns.iter().find(|it| it.name == *name), sql_type.stored())
+        else {
+            continue;
+        };
+        let old = old.sql_type;
+        if discriminant(&old) != discriminant(&new) && !(old.is_numeric() && new.is_numeric()) {
+            let message = format!(
+                "Column {name} is {old}, but the query now gives {new}. Redefine the table with CREATE OR ALTER."
+            );
+            return Err(Error::compilation(Code::TYPE_MISMATCH, message));
+        }
+    }
+    Ok(())
+}
+
+/// The bare names in a list of expressions.
+pub fn columns_named_in(text: &str) -> Result<Vec<Name>> {
+    let mut names = Vec::new();
+    let _ = ast::visit_expressions(&parse_exprs(text)?, |part| {
+        if let Expr::Identifier(name) = part {
+            names.push(name_of(name));
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(names)
+}
+
+/// `expr` as a function of one stored row, whose fields are named by the ids of `columns`.
+pub fn bind_over_columns(
+    expr: &Expr,
+    columns: &[TableColumn],
+    context: &Context,
+    clause: &str,
+) -> Result<BoundExpr> {
+    let layout = layout_of(columns);
+    let fields = layout.schema().fields().iter().map(|field| plan::column(field.name()));
+    let row = columns.iter().map(TableColumn::to_column).zip(fields).collect();
+    Binder::new(&mut OneRow(clause), context).bind_over_row(expr, row, clause)
+}
+
+/// It has the name of the clause.
+struct OneRow<'a>(&'a str);
+
+impl Environment for OneRow<'_> {
+    fn table(&mut self, _: &ObjectName) -> Result<Table> {
+        Err(Error::unsupported(format!("a subquery in {}", self.0)))
+    }
+
+    fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
+        let message =
+            format!("{name} is not built in, and {} cannot call a user-defined function.", self.0);
+        Err(Error::compilation(Code::UNKNOWN_FUNCTION, message))
+    }
+}

@@ -1,0 +1,234 @@
+//! From what CREATE and ALTER say to the definition of a dynamic table, if the rules allow it.
+//! Nothing here writes.
+
+use freshet_base::{Code, Error, Name, ObjectKind, RefreshMode, Result, TargetLag, Timestamp};
+use freshet_catalog::{
+    DeclaredColumn, Definition, DynamicTable, Object, Resolver, Revision, TableColumn,
+};
+use freshet_syntax::{NewDynamicTable, Setting, parse_query};
+use freshet_types::TimeZone;
+
+use crate::Region;
+use crate::columns::take_columns;
+use crate::compile::{Bound, RunObjects, bind_to_placeholders};
+use crate::frozen::check_region;
+use crate::mode::resolve_mode;
+use crate::pipeline::check_pipeline;
+
+/// A session, as far as a definition depends on it.
+pub struct Definer<'a> {
+    pub resolver: &'a Resolver,
+    pub user: &'a Name,
+    pub time_zone: TimeZone,
+    pub now: Timestamp,
+}
+
+impl Definer<'_> {
+    /// `table` has its id, name, place and options, and gets its definition.
+    pub fn create(&self, table: &mut Object, written: &NewDynamicTable) -> Result<()> {
+        let bound = self.define(table, written, self.time_zone)?;
+        take_columns(table, &bound.query.columns)?;
+        self.finish(table, written, &bound)
+    }
+
+    /// CREATE OR ALTER. `table` is as for [`Self::create`], and becomes the new state of `old`.
+    pub fn redefine(
+        &self,
+        table: &mut Object,
+        old: &Object,
+        written: &NewDynamicTable,
+    ) -> Result<()> {
+        let before = old.as_dynamic_table()?;
+        if table.lifetime != old.lifetime {
+            return Err(unalterable("change TRANSIENT"));
+        }
+        if written.initialize.is_some_and(|initialize| initialize != before.initialize) {
+            return Err(unalterable("change INITIALIZE"));
+        }
+        (table.id, table.created_at, table.tags) = (old.id, old.created_at, old.tags.clone());
+        table.owner = old.owner.clone();
+        table.options.change_tracking =
+            table.options.change_tracking.or(old.options.change_tracking);
+        table.options.row_timestamp = table.options.row_timestamp.or(old.options.row_timestamp);
+
+        let bound = self.define(table, written, before.time_zone)?;
+        let stated = table.as_dynamic_table_mut()?;
+        *stated = DynamicTable {
+            columns: before.columns.clone(),
+            last_column: before.last_column,
+            keys: before.keys.clone(),
+            initialize: before.initialize,
+            initialized: before.initialized,
+            pending_rebuild: before.pending_rebuild.clone(),
+            suspension: before.suspension,
+            resumed_at: before.resumed_at,
+            revised_at: before.revised_at,
+            revised_by: before.revised_by.clone(),
+            ..stated.clone()
+        };
+        take_columns(table, &bound.query.columns)?;
+        check_order(old.columns(), table.columns())?;
+        self.finish(table, written, &bound)?;
+
+        let same_query = parse_query(&before.query)? == parse_query(&written.query)?;
+        let now = table.as_dynamic_table_mut()?;
+        if same_query && now.configured_mode == RefreshMode::Auto {
+            (now.mode, now.mode_reason) =
+                (before.mode, before.mode_reason.clone().or(now.mode_reason.take()));
+            now.mode_reason.take_if(|_| before.mode != RefreshMode::Full);
+        }
+        let ids =
+            |table: &DynamicTable| Vec::from_iter(table.columns.iter().map(|column| column.id));
+        let reasons = [
+            (!same_query, "The query changed."),
+            (ids(now) != ids(before), "The columns changed."),
+            (
+                (now.mode == RefreshMode::Full) != (before.mode == RefreshMode::Full),
+                "The refresh mode changed.",
+            ),
+        ];
+        let reason = reasons.into_iter().find(|(applies, _)| *applies && before.initialized);
+        now.pending_rebuild =
+            reason.map(|(_, reason)| reason.to_owned()).or(now.pending_rebuild.take());
+        self.follow(now, before, false)
+    }
+
+    /// Checks `table`, which ALTER has made from `old`, and notes what follows from the change.
+    pub fn alter(&self, table: &mut Object, old: &Object) -> Result<()> {
+        let (now, before) = (table.as_dynamic_table()?, old.as_dynamic_table()?);
+        if now.target_lag != before.target_lag {
+            check_pipeline(&self.resolver.objects, table)?;
+        }
+        if now.frozen_where.is_some()
+            && (&now.frozen_where, &now.keys) != (&before.frozen_where, &before.keys)
+        {
+            let bound = bind_to_placeholders(&self.objects(), table)?;
+            let mut current = table.clone();
+            take_columns(&mut current, &bound.query.columns)?;
+            check_region(current.as_dynamic_table()?, &bound.query.plan, self.now)?;
+            Region::of(now, self.now)?;
+        }
+        let renamed = (table.parent, &table.name) != (old.parent, &old.name);
+        self.follow(table.as_dynamic_table_mut()?, before, renamed)
+    }
+
+    pub fn set(&self, table: &mut DynamicTable, setting: &Setting) -> Result<()> {
+        let warehouse = |name: &Name| {
+            self.resolver.resolve(ObjectKind::Warehouse, &name.clone().into()).map(|_| name.clone())
+        };
+        match setting {
+            Setting::TargetLag(lag) => table.target_lag = Some(*lag),
+            Setting::Scheduler { enabled } => {
+                table.scheduler_stated = true;
+                table.target_lag =
+                    enabled.then(|| table.target_lag.unwrap_or(TargetLag::Downstream));
+            }
+            Setting::Warehouse(name) => table.warehouse = warehouse(name)?,
+            Setting::InitializationWarehouse(name) => {
+                table.initialization_warehouse = name.as_ref().map(warehouse).transpose()?
+            }
+            Setting::FrozenWhere(predicate) => table.frozen_where = predicate.clone(),
+            Setting::RunAs(Some(run_as)) if run_as.user != *self.user => {
+                let message = format!("User '{}' does not exist or not authorized.", run_as.user);
+                return Err(Error::compilation(Code::NO_SUCH_OBJECT, message));
+            }
+            Setting::RunAs(run_as) => table.run_as = run_as.clone(),
+        }
+        Ok(())
+    }
+
+    fn objects(&self) -> RunObjects {
+        RunObjects::new(self.resolver.objects.clone())
+    }
+
+    /// Gives `table` all that `written` states, and no columns yet.
+    fn define(
+        &self,
+        table: &mut Object,
+        written: &NewDynamicTable,
+        time_zone: TimeZone,
+    ) -> Result<Bound> {
+        let declared = written
+            .columns
+            .iter()
+            .map(|it| DeclaredColumn { name: it.name.clone(), sql_type: it.sql_type });
+        let mut definition = DynamicTable {
+            declared_columns: declared.collect(),
+            query: written.query.clone(),
+            time_zone,
+            configured_mode: written.refresh_mode,
+            requires_user: written.requires_user,
+            initialize: written.initialize.unwrap_or_default(),
+            revised_at: self.now,
+            revised_by: vec![Revision::Create],
+            ..DynamicTable::default()
+        };
+        written.settings.iter().try_for_each(|setting| self.set(&mut definition, setting))?;
+        table.definition = Definition::DynamicTable(Box::new(definition));
+        // Unqualified names are in the table's own schema or, failing that, in the session's.
+        let bound = bind_to_placeholders(&self.objects(), table).or_else(|error| {
+            if !error.is_missing_object() {
+                return Err(error);
+            }
+            table.as_dynamic_table_mut()?.namespace = Some(self.resolver.namespace.clone());
+            bind_to_placeholders(&self.objects(), table).map_err(|_| error)
+        })?;
+        // A refresh sees no temporary object, so it would read the one that this hides.
+        let hidden = |name| {
+            self.resolver
+                .resolve(ObjectKind::Table, &name)
+                .is_ok_and(|seen| seen.session().is_some())
+        };
+        if bound.sources.iter().chain(&bound.inlined).any(|source| hidden((&source.name).into())) {
+            return Err(Error::unsupported("a temporary source of a dynamic table"));
+        }
+        let definition = table.as_dynamic_table_mut()?;
+        (definition.inputs, definition.indirect) = (bound.inputs()?, !bound.inlined.is_empty());
+        Ok(bound)
+    }
+
+    /// For a table that has its columns.
+    fn finish(&self, table: &mut Object, written: &NewDynamicTable, bound: &Bound) -> Result<()> {
+        let mode = resolve_mode(&self.objects(), table, &bound.query)?;
+        let definition = table.as_dynamic_table_mut()?;
+        (definition.mode, definition.mode_reason) = mode;
+        for (place, column) in definition.columns.iter_mut().enumerate() {
+            column.comment = written.columns.get(place).and_then(|written| written.comment.clone());
+        }
+        check_region(definition, &bound.query.plan, self.now)?;
+        check_pipeline(&self.resolver.objects, table)
+    }
+
+    fn follow(&self, now: &mut DynamicTable, before: &DynamicTable, renamed: bool) -> Result<()> {
+        now.revise(before, renamed, self.now);
+        if before.initialized
+            && now.frozen_where != before.frozen_where
+            && let Some(old) = Region::of(before, self.now)?
+            && !Region::of(now, self.now)?.is_some_and(|new| new.covers(&old))
+        {
+            now.pending_rebuild.get_or_insert_with(|| THAWED.to_owned());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) const THAWED: &str = "Frozen region changed or removed.";
+
+/// The columns that stay must keep their order, and come before the new ones.
+fn check_order(old: &[TableColumn], new: &[TableColumn]) -> Result<()> {
+    let place = |column: &TableColumn| {
+        old.iter().position(|it| it.name == column.name).unwrap_or(old.len())
+    };
+    if new.iter().map(place).is_sorted() {
+        Ok(())
+    } else {
+        Err(unalterable("reorder columns, nor add or rename one anywhere but at the end"))
+    }
+}
+
+fn unalterable(what: &str) -> Error {
+    Error::compilation(
+        Code::INVALID_VALUE,
+        format!("CREATE OR ALTER cannot {what}. Use CREATE OR REPLACE."),
+    )
+}

@@ -1,0 +1,195 @@
+//! What the predicate of a frozen region may be.
+
+use std::collections::BTreeSet;
+use std::ops::{ControlFlow, Neg};
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use freshet_base::{Code, Error, Result, Timestamp};
+use freshet_catalog::DynamicTable;
+use freshet_execute::Shared;
+use freshet_syntax::ast::{
+    self, BinaryOperator, DataType, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+};
+use freshet_syntax::parse_expr;
+
+use super::{Region, barred};
+use crate::columns_named_in;
+
+/// `query` is that of `table`.
+pub fn check_region(table: &DynamicTable, query: &LogicalPlan, now: Timestamp) -> Result<()> {
+    let Some(text) = &table.frozen_where else { return Ok(()) };
+    if let Some(name) =
+        columns_named_in(text)?.iter().find(|it| it.as_str().starts_with("METADATA$"))
+    {
+        return Err(barred(format!("read the metadata column {name}")));
+    }
+    let Some(region) = Region::of(table, now)? else { return Ok(()) };
+    if region.reads_clock && !matches!(trend(&parse_expr(text)?), Trend::Rising) {
+        return Err(barred(
+            "let rows thaw as time passes. Write it as in `ts < DATEADD(day, -7, CURRENT_TIMESTAMP())`",
+        ));
+    }
+    for &place in &region.columns {
+        let column = &table.columns[place];
+        if let Some(what) = obstacle(query, BTreeSet::from([place])) {
+            return Err(barred(format!("read {}, which {what}", column.name)));
+        }
+        if let Some(key) =
+            table.keys.iter().find(|key| key.identifies_rows() && !key.columns.contains(&column.id))
+        {
+            let message = format!(
+                "The columns of FROZEN WHERE must be in every RELY key, and {} is not in {}.",
+                column.name, key.name
+            );
+            return Err(Error::compilation(Code::FROZEN_OUTSIDE_KEY, message));
+        }
+    }
+    Ok(())
+}
+
+/// What makes one of the columns at `places` depend on other rows than its own, if anything does.
+fn obstacle(plan: &LogicalPlan, places: BTreeSet<usize>) -> Option<&'static str> {
+    let below = |input: &LogicalPlan, columns: Vec<&Column>| {
+        let places = columns.into_iter().filter_map(|it| input.schema().maybe_index_of_column(it));
+        let places: BTreeSet<_> = places.collect();
+        if places.is_empty() { None } else { obstacle(input, places) }
+    };
+    let read_by = |exprs: &'_ [Expr], input| {
+        below(input, places.iter().flat_map(|&place| exprs[place].column_refs()).collect())
+    };
+    let (names, last) = (plan.schema().columns(), *places.last()?);
+    let own = || places.iter().map(|&place| &names[place]);
+    match plan {
+        LogicalPlan::Projection(node) => read_by(&node.expr, &node.input),
+        LogicalPlan::Aggregate(node) if last >= node.group_expr.len() => {
+            Some("comes from an aggregate")
+        }
+        LogicalPlan::Aggregate(node) => read_by(&node.group_expr, &node.input),
+        LogicalPlan::Window(node) if last >= node.input.schema().fields().len() => {
+            Some("comes from a window function")
+        }
+        LogicalPlan::Window(node)
+            if !node.window_expr.iter().all(|call| own().all(|it| partitions_by(call, it))) =>
+        {
+            Some("passes through a window without being in its PARTITION BY")
+        }
+        LogicalPlan::Union(node) => {
+            node.inputs.iter().find_map(|input| obstacle(input, places.clone()))
+        }
+        LogicalPlan::TableScan(scan) => obstacle(&Shared::of(scan)?.plan, places),
+        _ => plan.inputs().into_iter().find_map(|input| below(input, own().collect())),
+    }
+}
+
+fn partitions_by(call: &Expr, column: &Column) -> bool {
+    match call {
+        Expr::Alias(alias) => partitions_by(&alias.expr, column),
+        Expr::WindowFunction(call) => {
+            call.params.partition_by.iter().any(|key| key.try_as_col() == Some(column))
+        }
+        _ => false,
+    }
+}
+
+/// How a value moves as time passes, for one row. FALSE is less than TRUE.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trend {
+    Steady,
+    Rising,
+    Falling,
+    Unknown,
+}
+
+impl Trend {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Steady, one) | (one, Self::Steady) => one,
+            _ if self == other => self,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+impl Neg for Trend {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        match self {
+            Self::Rising => Self::Falling,
+            Self::Falling => Self::Rising,
+            other => other,
+        }
+    }
+}
+
+const CLOCKS: [&str; 6] =
+    ["CURRENT_TIMESTAMP", "CURRENT_DATE", "LOCALTIMESTAMP", "GETDATE", "SYSDATE", "SYSTIMESTAMP"];
+const TIMES_OF_DAY: [&str; 2] = ["CURRENT_TIME", "LOCALTIME"];
+
+fn trend(expr: &ast::Expr) -> Trend {
+    use BinaryOperator::{And, Gt, GtEq, Lt, LtEq, Minus, Or, Plus};
+    use ast::Expr as E;
+    match expr {
+        _ if !reads_clock(expr) => Trend::Steady,
+        E::Nested(inner) => trend(inner),
+        E::Cast { expr, data_type, .. } if keeps_order(data_type) => trend(expr),
+        E::UnaryOp { op: UnaryOperator::Not | UnaryOperator::Minus, expr } => -trend(expr),
+        E::BinaryOp { left, op: And | Or | Plus, right } => trend(left).and(trend(right)),
+        E::BinaryOp { left, op: Minus | Gt | GtEq, right } => trend(left).and(-trend(right)),
+        E::BinaryOp { left, op: Lt | LtEq, right } => trend(right).and(-trend(left)),
+        E::Between { expr, negated, low, high } => {
+            let within = trend(expr).and(-trend(low)).and(trend(high).and(-trend(expr)));
+            if *negated { -within } else { within }
+        }
+        E::Function(call) => trend_of_call(call),
+        _ if is_named(expr, &CLOCKS) => Trend::Rising,
+        _ => Trend::Unknown,
+    }
+}
+
+fn trend_of_call(call: &ast::Function) -> Trend {
+    let arguments = match &call.args {
+        FunctionArguments::List(list) => &list.args[..],
+        _ => &[],
+    };
+    let trends = arguments.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => trend(value),
+        _ => Trend::Unknown,
+    });
+    match (call.name.to_string().to_uppercase().as_str(), &Vec::from_iter(trends)[..]) {
+        (name, _) if CLOCKS.contains(&name) => Trend::Rising,
+        ("DATEDIFF" | "TIMEDIFF" | "TIMESTAMPDIFF", &[_, from, to]) => to.and(-from),
+        (
+            "DATEADD" | "TIMEADD" | "TIMESTAMPADD" | "ADD_MONTHS" | "DATE_TRUNC" | "TRUNC"
+            | "LAST_DAY" | "YEAR" | "DATE" | "TO_DATE" | "TO_TIMESTAMP" | "TO_TIMESTAMP_NTZ"
+            | "TO_TIMESTAMP_LTZ" | "TO_TIMESTAMP_TZ" | "CONVERT_TIMEZONE" | "LEAST" | "GREATEST",
+            trends,
+        ) => trends.iter().copied().fold(Trend::Steady, Trend::and),
+        _ => Trend::Unknown,
+    }
+}
+
+fn keeps_order(to: &DataType) -> bool {
+    let name = to.to_string().to_uppercase();
+    name.starts_with("DATE") || name.starts_with("TIMESTAMP")
+}
+
+fn reads_clock(expr: &ast::Expr) -> bool {
+    let found = ast::visit_expressions(expr, |part| {
+        match is_named(part, &CLOCKS) || is_named(part, &TIMES_OF_DAY) {
+            true => ControlFlow::Break(()),
+            false => ControlFlow::Continue(()),
+        }
+    });
+    found.is_break()
+}
+
+fn is_named(expr: &ast::Expr, names: &[&str]) -> bool {
+    let name = match expr {
+        ast::Expr::Function(call) => call.name.to_string(),
+        ast::Expr::Identifier(word) => word.to_string(),
+        _ => return false,
+    };
+    names.iter().any(|known| known.eq_ignore_ascii_case(&name))
+}

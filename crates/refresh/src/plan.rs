@@ -1,0 +1,148 @@
+//! What a table's next refresh will do, or why it cannot begin. A real refresh and EXPLAIN CHANGES
+//! both ask here.
+
+use std::sync::Arc;
+
+use freshet_base::{Code, Error, Name, ObjectKind, Result, Timestamp, WarehouseSettings};
+use freshet_catalog::{ChangedInput, Contents, Object, Resolver};
+use freshet_schedule::Graph;
+
+use crate::columns::{check_types, take_columns};
+use crate::compile::{Compiled, RunObjects};
+use crate::decide::{Decision, Facts, SourceFacts, decide};
+use crate::evolve::obstacle;
+use crate::inputs::{Inputs, SourceView};
+use crate::pipeline::check_acyclic;
+use crate::{Caller, Refresher};
+
+#[derive(Clone, Copy)]
+pub struct Planner<'a> {
+    pub refresher: &'a Refresher,
+    pub objects: &'a RunObjects,
+    pub graph: &'a Graph,
+    pub table: &'a Arc<Object>,
+    /// `None` before the first refresh.
+    pub contents: Option<&'a Contents>,
+    pub caller: Option<&'a Caller>,
+}
+
+pub struct Plan {
+    pub inputs: Inputs,
+    pub decision: Decision,
+    pub changed_inputs: Vec<ChangedInput>,
+    /// The table as the refresh leaves it.
+    pub table: Arc<Object>,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, data_timestamp: Timestamp) -> Result<Plan> {
+        let definition = self.table.as_dynamic_table()?;
+        if definition.requires_user && self.caller.is_none() {
+            let message =
+                format!("{} has REQUIRE USER. Use REFRESH COPY SESSION.", self.table.name);
+            return Err(Error::new(Code::INVALID_VALUE, message));
+        }
+        check_acyclic(self.graph, self.table)?;
+        let compiled =
+            self.refresher.compile(self.objects, self.table).map_err(|error| {
+                match error.is_missing_object() {
+                    true => Error::new(Code::INPUT_MISSING, error.message()),
+                    false => error,
+                }
+            })?;
+        let table = self.refreshed_table(&compiled)?;
+        let sources =
+            compiled.sources.iter().map(|source| self.view_of(&source.object, data_timestamp));
+        let sources = sources.collect::<Result<_>>()?;
+        let last = self.contents.map_or(data_timestamp, |contents| contents.data_timestamp);
+        let mut inputs = Inputs { compiled, sources, data_timestamps: [last, data_timestamp] };
+        let changed_inputs = inputs.changed();
+        let decision = self.decide(&mut inputs, !changed_inputs.is_empty())?;
+        Ok(Plan { inputs, decision, changed_inputs, table })
+    }
+
+    /// Where the refresh runs. Fails if that is gone.
+    pub fn warehouse(&self, decision: &Decision) -> Result<Option<(Name, WarehouseSettings)>> {
+        let definition = self.table.as_dynamic_table()?;
+        let initializes = self.contents.is_none() || decision.reason().is_some();
+        let name = match (self.caller, &definition.initialization_warehouse) {
+            _ if *decision == Decision::NoData => return Ok(None),
+            (Some(caller), _) => &caller.warehouse,
+            (None, Some(name)) if initializes => name,
+            _ => &definition.warehouse,
+        };
+        let resolver = Resolver::for_owner_of(&self.objects.at_start, self.table)?;
+        let found = resolver.resolve(ObjectKind::Warehouse, &name.clone().into());
+        let found = found.map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))?;
+        Ok(Some((name.clone(), found.as_warehouse()?.clone())))
+    }
+
+    fn refreshed_table(&self, compiled: &Compiled) -> Result<Arc<Object>> {
+        let definition = self.table.as_dynamic_table()?;
+        let has = definition.columns.iter().map(|column| (&column.name, column.sql_type));
+        let same_columns =
+            has.eq(compiled.columns.iter().map(|it| (&it.name, it.sql_type.stored())));
+        if same_columns && definition.initialized && definition.pending_rebuild.is_none() {
+            return Ok(self.table.clone());
+        }
+        check_types(definition, &compiled.columns)?;
+        let mut table = Object::clone(self.table);
+        take_columns(&mut table, &compiled.columns)?;
+        let definition = table.as_dynamic_table_mut()?;
+        (definition.initialized, definition.pending_rebuild) = (true, None);
+        Ok(Arc::new(table))
+    }
+
+    fn view_of(&self, source: &Object, data_timestamp: Timestamp) -> Result<SourceView> {
+        let version = match (self.objects.upstream.get(&source.id), source.as_dynamic_table()) {
+            (Some(reached), _) => reached.version,
+            (None, Ok(_)) if !self.graph.beyond_boundary(self.table.id).contains(&source.id) => {
+                let message = format!("{} became a source during the refresh.", source.name);
+                return Err(Error::new(Code::CONFLICT, message));
+            }
+            (None, Ok(input)) if !input.initialized => {
+                let message = format!(
+                    "Dynamic Table '{}' is not initialized, and is not refreshed with its readers. Refresh it first.",
+                    source.name
+                );
+                return Err(Error::new(Code::NOT_INITIALIZED, message));
+            }
+            (None, _) => data_timestamp,
+        };
+        SourceView::new(&self.refresher.store, source, self.contents, version)
+    }
+
+    fn decide(&self, inputs: &mut Inputs, written: bool) -> Result<Decision> {
+        let (definition, compiled) = (self.table.as_dynamic_table()?, inputs.compiled.clone());
+        let recompiled = self.contents.filter(|contents| contents.signature != compiled.signature);
+        let catalog = self.refresher.store.catalog();
+        let obstacle = match recompiled.filter(|_| definition.pending_rebuild.is_none()) {
+            Some(contents) => obstacle(catalog, self.objects, self.table, contents, &compiled)?,
+            None => None,
+        };
+        let pending = self.objects.upstream.values().any(|input| input.may_change);
+        let judge = |inputs: &Inputs| {
+            let sources = compiled.sources.iter().zip(&inputs.sources);
+            let sources = sources.map(|(source, view)| SourceFacts {
+                name: &source.name,
+                id: view.id,
+                rows: view.current.rows(),
+            });
+            decide(&Facts {
+                mode: definition.mode,
+                contents: self.contents,
+                sources: sources.collect(),
+                pending_rebuild: definition.pending_rebuild.as_deref(),
+                obstacle: obstacle.as_deref(),
+                changed: written || pending || compiled.reads_clock || recompiled.is_some(),
+                changed_share: inputs.changed_share(),
+            })
+        };
+        match judge(inputs) {
+            Decision::Incremental => inputs.net(self.refresher, false)?,
+            Decision::Overwrite { .. } => inputs.net(self.refresher, true)?,
+            other => return Ok(other),
+        }
+        Ok(judge(inputs))
+    }
+}

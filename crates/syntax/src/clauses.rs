@@ -1,0 +1,154 @@
+//! The options that tables share with views, schemas and databases, and tags.
+
+use freshet_base::{Error, ObjectKind, Result, TableOptions};
+use sqlparser::tokenizer::Token;
+
+use crate::grammar::{Grammar, invalid_value};
+use crate::{Clauses, Copied, TagSetting};
+
+const COPIED: [(&str, Copied); 3] =
+    [("COMMENTS", Copied::Comments), ("GRANTS", Copied::Grants), ("TAGS", Copied::Tags)];
+const LOG_LEVELS: [&str; 7] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"];
+/// Clauses of Snowflake's that take more than a word to name.
+const REFUSED: [&str; 12] = [
+    "AGGREGATION POLICY",
+    "ALL ROW ACCESS POLICIES",
+    "BACKFILL FROM",
+    "DATA METRIC FUNCTION",
+    "JOIN POLICY",
+    "MASKING POLICY",
+    "PROJECTION POLICY",
+    "REFRESH USING",
+    "ROW ACCESS POLICY",
+    "SEARCH OPTIMIZATION",
+    "START AT",
+    "STORAGE LIFECYCLE POLICY",
+];
+
+/// Takes one option back to its default.
+pub type Unset = fn(&mut TableOptions);
+
+impl Grammar<'_> {
+    /// Fails if one of the clauses that Freshet lacks comes next, or after one more word.
+    pub fn refuse_clause(&self) -> Result<()> {
+        let at = |skipped, clause: &str| {
+            clause
+                .split(' ')
+                .zip(skipped..)
+                .all(|(word, i)| self.word_at(i).as_deref() == Some(word))
+        };
+        let found = REFUSED.iter().find(|clause| at(0, clause) || at(1, clause));
+        found.map_or(Ok(()), |clause| Err(Error::unsupported(clause)))
+    }
+
+    /// Reads the rest of the clause that starts with `word`, and says whether `kind` has that.
+    pub fn clause(&mut self, kind: ObjectKind, word: &str, clauses: &mut Clauses) -> Result<bool> {
+        match word {
+            "TAG" => clauses.tags.extend(self.parenthesized(Self::tag_setting)?),
+            "WITH" if self.words("TAG") => {
+                clauses.tags.extend(self.parenthesized(Self::tag_setting)?)
+            }
+            "COPY" if kind.is_relation() => {
+                let one = |grammar: &mut Self| {
+                    grammar
+                        .one_of(&COPIED)
+                        .ok_or_else(|| grammar.unexpected("GRANTS, TAGS or COMMENTS"))
+                };
+                let listed = self.symbol(&Token::Eq);
+                clauses.copied.extend(if listed {
+                    self.parenthesized(one)?
+                } else {
+                    vec![one(self)?]
+                });
+            }
+            _ => return self.table_option(kind, word, &mut clauses.options),
+        }
+        Ok(true)
+    }
+
+    pub fn tag_setting(&mut self) -> Result<TagSetting> {
+        let tag = self.object_name()?;
+        self.expect_symbol(&Token::Eq)?;
+        Ok((tag, Some(self.string()?)))
+    }
+
+    /// `SET TAG ...` or `UNSET TAG ...`, if that comes next.
+    pub fn tag_changes(&mut self) -> Result<Option<Vec<TagSetting>>> {
+        let Some(set) = self.one_of(&[("SET TAG", true), ("UNSET TAG", false)]) else {
+            return Ok(None);
+        };
+        let mut tags = Vec::new();
+        // A comma can also start the change of another column.
+        while tags.is_empty()
+            || (self.word_at(1).as_deref() != Some("COLUMN") && self.symbol(&Token::Comma))
+        {
+            tags.push(if set { self.tag_setting()? } else { (self.object_name()?, None) });
+        }
+        Ok(Some(tags))
+    }
+
+    /// Reads the value of `option`, and says whether an object of `kind` has such an option.
+    pub fn table_option(
+        &mut self,
+        kind: ObjectKind,
+        option: &str,
+        options: &mut TableOptions,
+    ) -> Result<bool> {
+        match option {
+            _ if !has_option(kind, option) => return Ok(false),
+            "CHANGE_TRACKING" => options.change_tracking = Some(self.flag(option)?),
+            "DATA_RETENTION_TIME_IN_DAYS" => options.retention_days = Some(self.days(option)?),
+            "MAX_DATA_EXTENSION_TIME_IN_DAYS" => options.extension_days = Some(self.days(option)?),
+            "ROW_TIMESTAMP" => options.row_timestamp = Some(self.flag(option)?),
+            "LOG_LEVEL" => {
+                let level = self.choice(option, &LOG_LEVELS.map(|level| (level, level)))?;
+                options.log_level = Some(level.to_owned());
+            }
+            "DEFAULT_DDL_COLLATION" => return Ok(self.setting()?.is_empty()),
+            _ => {
+                self.expect("BY")?;
+                self.words("LINEAR");
+                self.expect_symbol(&Token::LParen)?;
+                let keys = self.list(Self::expr)?;
+                self.expect_symbol(&Token::RParen)?;
+                options.cluster_by =
+                    Some(Vec::from_iter(keys.iter().map(ToString::to_string)).join(", "));
+            }
+        }
+        Ok(true)
+    }
+
+    fn days(&mut self, option: &str) -> Result<u8> {
+        let value = self.setting()?;
+        let days = value.parse().ok().filter(|days| *days <= 90);
+        days.ok_or_else(|| invalid_value(option, &value, "0 to 90"))
+    }
+}
+
+pub fn unset_option(kind: ObjectKind, option: &str) -> Option<Unset> {
+    Some(match option {
+        _ if !has_option(kind, option) => return None,
+        "CHANGE_TRACKING" => |options| options.change_tracking = None,
+        "DATA_RETENTION_TIME_IN_DAYS" => |options| options.retention_days = None,
+        "MAX_DATA_EXTENSION_TIME_IN_DAYS" => |options| options.extension_days = None,
+        "ROW_TIMESTAMP" => |options| options.row_timestamp = None,
+        "LOG_LEVEL" => |options| options.log_level = None,
+        "DEFAULT_DDL_COLLATION" => |_| {},
+        _ => return None,
+    })
+}
+
+fn has_option(kind: ObjectKind, option: &str) -> bool {
+    let is_table = matches!(kind, ObjectKind::Table | ObjectKind::DynamicTable);
+    match option {
+        "CHANGE_TRACKING" => kind.is_relation(),
+        "DATA_RETENTION_TIME_IN_DAYS"
+        | "MAX_DATA_EXTENSION_TIME_IN_DAYS"
+        | "DEFAULT_DDL_COLLATION" => {
+            is_table || matches!(kind, ObjectKind::Database | ObjectKind::Schema)
+        }
+        "CLUSTER" => is_table,
+        "ROW_TIMESTAMP" | "LOG_LEVEL" => kind == ObjectKind::DynamicTable,
+        _ => false,
+    }
+}
