@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 
-from . import adaptive, changes, pipelines, queries, tpch
+from . import adaptive, changes, pipelines, queries, scheduler, tpch
 from .engines import EngineStoppedError, StatementError
 from .settings import Settings
 
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "tpch": (tpch, "tpch", 10),
     "adaptive": (adaptive, "pipelines", 4),
 }
+# Each with its default length in seconds.
+ON_THE_CLOCK = {"lag": (scheduler.lag, 300), "idle": (scheduler.idle, 180)}
 
 
 def command_line() -> argparse.ArgumentParser:
@@ -30,18 +32,16 @@ def command_line() -> argparse.ArgumentParser:
         add("--only", nargs="+", choices=names, default=names, metavar="NAME", help="%(choices)s")
         add("--rounds", type=int, default=rounds, help="rounds of changes (%(default)s)")
         add("--orders-changed", type=int, default=1500, help="in a small change (%(default)s)")
+    for name, (run, seconds) in ON_THE_CLOCK.items():
+        add = commands.add_parser(name, help=run.__doc__, description=run.__doc__).add_argument
+        add("--seconds", type=int, default=seconds, help="length of the run (%(default)s)")
     return parser
 
 
-def main() -> int:
-    parser = command_line()
-    args = parser.parse_args()
-    if not (args.scale > 0 and args.rounds > 0 and args.orders_changed > 0):
-        parser.error("--scale, --rounds and --orders-changed must be positive")
-    binary = shutil.which(os.environ.get("FRESHET_BIN", ""))
-    if binary is None:
-        parser.error("FRESHET_BIN does not name a program")
-
+def measure(args: argparse.Namespace, binary: str) -> list[str]:
+    """Prints the figures, and returns what was wrong."""
+    if args.benchmark in ON_THE_CLOCK:
+        return ON_THE_CLOCK[args.benchmark][0](binary, args.seconds)
     module, file, _ = BENCHMARKS[args.benchmark]
     settings = Settings(
         binary=binary,
@@ -51,8 +51,22 @@ def main() -> int:
         orders_changed=args.orders_changed,
         queries={n: q for n, q in queries.read(file, args.scale).items() if n in args.only},
     )
+    problems: list[str] = module.run(settings)
+    return problems
+
+
+def main() -> int:
+    parser = command_line()
+    args = parser.parse_args()
+    for name, value in vars(args).items():
+        if isinstance(value, int | float) and value <= 0:
+            parser.error(f"--{name.replace('_', '-')} must be positive")
+    binary = shutil.which(os.environ.get("FRESHET_BIN", ""))
+    if binary is None:
+        parser.error("FRESHET_BIN does not name a program")
+
     try:
-        problems: list[str] = module.run(settings)
+        problems = measure(args, binary)
     except (StatementError, EngineStoppedError, changes.TooFewOrdersError) as error:
         problems = [str(error)]
     for problem in problems:
