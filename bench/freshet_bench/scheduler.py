@@ -85,7 +85,12 @@ def idle(binary: str, seconds: int) -> list[str]:
         report.progress("creating")
         for number in range(IDLE_TABLES):
             freshet.query(f"CREATE TABLE t{number} AS SELECT 1 AS k, 2 AS n")
-            _create(freshet, f"d{number}", "1 minute", f"SELECT k, SUM(n) AS n FROM t{number} GROUP BY k")
+            _create(
+                freshet,
+                f"d{number}",
+                "1 minute",
+                f"SELECT k, SUM(n) AS n FROM t{number} GROUP BY k",
+            )
         report.progress("waiting")
         before = _processor_seconds(freshet.pid)
         time.sleep(seconds)
