@@ -1,10 +1,12 @@
 //! Everything that is kept about segments, within a budget. Any of it can be made again.
 
+use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use freshet_base::{ColumnId, Result, SegmentId};
+use parking_lot::Mutex;
 use quick_cache::Weighter;
 
 use crate::block::Block;
@@ -15,6 +17,7 @@ use crate::{CacheBudget, Layout};
 /// Linux allows a process 65,530 mappings.
 const MAX_MAPPED_BLOCKS: u64 = 32_000;
 const MAX_MAPPED_INDEXES: u64 = 8000;
+const RECENTLY_DEPARTED: usize = 128;
 
 type IndexKey = (SegmentId, Vec<ColumnId>);
 
@@ -25,16 +28,37 @@ pub struct Caches {
     pub mapped_indexes: Cache<IndexKey, Index>,
     /// By segment, row group and column.
     pub blocks: Cache<(SegmentId, usize, ColumnId), Block>,
+    /// Oldest first.
+    departed: Mutex<Vec<SegmentId>>,
 }
 
 impl Caches {
     pub fn new(CacheBudget { memory_bytes, disk_bytes }: CacheBudget) -> Self {
         Self {
+            departed: Mutex::default(),
             footers: Cache::new(memory_bytes / 4, 1),
             inline_rows: Cache::new(memory_bytes / 2, 1),
             inline_indexes: Cache::new(memory_bytes / 4, 1),
             mapped_indexes: Cache::new(MAX_MAPPED_INDEXES, 1),
             blocks: Cache::new(disk_bytes, disk_bytes / MAX_MAPPED_BLOCKS),
+        }
+    }
+
+    pub fn forget(&self, ids: &HashSet<SegmentId>) {
+        self.footers.entries.retain(|id, _| !ids.contains(id));
+        self.inline_rows.entries.retain(|id, _| !ids.contains(id));
+        self.inline_indexes.entries.retain(|(id, _), _| !ids.contains(id));
+        self.mapped_indexes.entries.retain(|(id, _), _| !ids.contains(id));
+        self.blocks.entries.retain(|(id, ..), _| !ids.contains(id));
+    }
+
+    /// These have left their tables. Readers of the change still want them for a little while.
+    pub fn note_departed(&self, ids: impl Iterator<Item = SegmentId>) {
+        let mut departed = self.departed.lock();
+        departed.extend(ids);
+        if departed.len() >= 2 * RECENTLY_DEPARTED {
+            let older = ..departed.len() - RECENTLY_DEPARTED;
+            self.forget(&departed.drain(older).collect());
         }
     }
 }

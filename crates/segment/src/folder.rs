@@ -64,6 +64,11 @@ impl SegmentFolder {
         self.segments.join(format!("{}.{:032x}.index", id.0, KeyHash::of_bytes(&ids).0))
     }
 
+    /// Lets the caches drop segments that have left their tables, although there is room for them.
+    pub fn note_departed(&self, ids: impl Iterator<Item = SegmentId>) {
+        self.caches.note_departed(ids);
+    }
+
     /// A file that disappears unless it is given to [`Self::publish`].
     pub(crate) fn partial_file(&self) -> Result<tempfile::NamedTempFile> {
         let create = |path: &Path| File::create_new(path);

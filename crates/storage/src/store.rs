@@ -177,6 +177,7 @@ impl Store {
         for (table, version, _) in versions {
             heads.insert(table, Head { version: Arc::new(version), as_of });
         }
+        self.segments.note_departed(writes.iter().flat_map(|write| write.removed.iter().copied()));
         dropped.iter().for_each(|table| drop(heads.remove(table)));
         self.written
             .lock()
