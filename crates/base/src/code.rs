@@ -43,6 +43,9 @@ impl Code {
     pub const INVALID_TARGET_LAG: Self = Self::new(2755, "22023", Statement);
     pub const NO_LONGER_INCREMENTAL: Self = Self::new(2766, "0A000", Statement);
     pub const FROZEN_OUTSIDE_KEY: Self = Self::new(2857, "55000", Statement);
+    pub const OUTSIDE_RETENTION: Self = Self::new(707, "02000", Statement);
+    pub const SOURCE_HISTORY_EXPIRED: Self = Self::new(2841, "55000", Statement);
+    pub const STALE_STREAM: Self = Self::new(91901, "22000", Statement);
     pub const NO_SUCH_RESULT: Self = Self::new(709, "02000", Statement);
     pub const NO_CURRENT_SCHEMA: Self = Self::new(90105, "22000", Statement);
     pub const NOT_DETERMINISTIC: Self = Self::new(91912, "0A000", Statement);

@@ -17,11 +17,11 @@ pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
 pub use interrupt::Interrupt;
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{
-    Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag, WarehouseSettings,
-    WarehouseSize,
+    ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag,
+    WarehouseSettings, WarehouseSize,
 };
 pub use sizes::Sizes;
-pub use time::{Clock, Timestamp};
+pub use time::{Clock, Timestamp, days};
 
 /// Stack for each thread that parses, plans or evaluates. Plans are walked recursively.
 pub const STACK_BYTES: usize = 256 << 20;

@@ -108,12 +108,22 @@ pub enum ObjectKind {
     Tag,
     Task,
     Pipe,
+    Stream,
+    LifecyclePolicy,
 }
 
 impl ObjectKind {
     /// Whether a query can read it. Such objects share their names.
     pub fn is_relation(self) -> bool {
-        matches!(self, Self::Table | Self::DynamicTable | Self::View)
+        matches!(self, Self::Table | Self::DynamicTable | Self::View | Self::Stream)
+    }
+
+    pub fn stores_rows(self) -> bool {
+        matches!(self, Self::Table | Self::DynamicTable)
+    }
+
+    pub fn is_container(self) -> bool {
+        matches!(self, Self::Database | Self::Schema)
     }
 
     /// From its keyword in any case, with a space or an underscore.
@@ -133,6 +143,8 @@ impl ObjectKind {
             Tag,
             Task,
             Pipe,
+            Stream,
+            LifecyclePolicy,
         ];
         let found = all
             .into_iter()
@@ -163,6 +175,8 @@ impl fmt::Display for ObjectKind {
             Self::Sequence => "Sequence",
             Self::Function => "Function",
             Self::Tag => "Tag",
+            Self::Stream => "Stream",
+            Self::LifecyclePolicy => "Storage lifecycle policy",
             Self::Task => "Task",
             Self::Pipe => "Pipe",
         })

@@ -81,6 +81,7 @@ pub enum RefreshMode {
     Full,
     Incremental,
     Adaptive,
+    CustomIncremental,
 }
 
 impl fmt::Display for RefreshMode {
@@ -90,6 +91,7 @@ impl fmt::Display for RefreshMode {
             Self::Full => "FULL",
             Self::Incremental => "INCREMENTAL",
             Self::Adaptive => "ADAPTIVE",
+            Self::CustomIncremental => "CUSTOM_INCREMENTAL",
         })
     }
 }
@@ -144,6 +146,27 @@ pub struct RunAs {
     pub user: Name,
     /// As written: ALL, NONE or a list.
     pub secondary_roles: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ArchiveTier {
+    Cool,
+    Cold,
+}
+
+impl fmt::Display for ArchiveTier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Cool { "COOL" } else { "COLD" })
+    }
+}
+
+/// What a stream or a CHANGES clause shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Information {
+    /// The net change of each row.
+    Default,
+    /// Each row as it was first inserted.
+    AppendOnly,
 }
 
 /// The values of a sequence or of an AUTOINCREMENT column.

@@ -37,6 +37,10 @@ impl Timestamp {
     }
 }
 
+pub const fn days(count: u32) -> Duration {
+    Duration::from_secs(count as u64 * 86_400)
+}
+
 fn micros(duration: Duration) -> i64 {
     duration.as_micros().try_into().unwrap_or(i64::MAX)
 }

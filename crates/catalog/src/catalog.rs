@@ -17,22 +17,22 @@ const MAX_NOTED_EVENTS: usize = 2048;
 #[derive(Debug)]
 pub struct Catalog {
     clock: Clock,
-    state: Mutex<State>,
+    pub(crate) state: Mutex<State>,
     /// Saved with every commit. A number handed out since then is in nothing that was committed.
     next_id: AtomicI64,
     next_row_id: AtomicI64,
 }
 
 #[derive(Debug)]
-struct State {
-    sqlite: Connection,
+pub(crate) struct State {
+    pub sqlite: Connection,
     /// The last timestamp given out. Later ones are greater, whatever the clock does.
     latest: Timestamp,
-    objects: Arc<Objects>,
-    progress: HashMap<ObjectId, Arc<Progress>>,
+    pub objects: Arc<Objects>,
+    pub progress: HashMap<ObjectId, Arc<Progress>>,
     sequences: Sequences,
     /// These go with the next commit.
-    noted_progress: HashSet<ObjectId>,
+    pub noted_progress: HashSet<ObjectId>,
     noted_events: Vec<Entry>,
 }
 
@@ -140,6 +140,9 @@ impl Catalog {
     ) -> Result<(Timestamp, Vec<ObjectId>)> {
         let state = &mut *self.state.lock();
         let revision = commit.revise(&state.objects)?;
+        let offsets =
+            commit.consumed.iter().map(|read| read.consume(state.progress.get(&read.stream)));
+        let offsets = offsets.collect::<Result<Vec<_>>>()?;
         let at = state.next_timestamp(&self.clock);
         let mut write = || {
             let sqlite = state.sqlite.transaction()?;
@@ -148,6 +151,7 @@ impl Catalog {
             }
             history::write(&sqlite, state.noted_events.iter().chain(&commit.events), at)?;
             commit.write(&sqlite, &revision.dropped, at)?;
+            offsets.iter().try_for_each(|(id, offset)| progress::write(&sqlite, *id, offset))?;
             writes.iter().try_for_each(|write| versions::write(&sqlite, write, at))?;
             state.sequences.write(&sqlite)?;
             let [id, row_id] = [&self.next_id, &self.next_row_id].map(|n| n.load(Ordering::SeqCst));
@@ -167,7 +171,7 @@ impl Catalog {
         state.noted_progress.clear();
         state.sequences.unsaved.clear();
         state.objects = revision.objects;
-        state.progress.extend(commit.progress.iter().cloned());
+        state.progress.extend(commit.progress.iter().cloned().chain(offsets));
         Ok((at, revision.dropped))
     }
 

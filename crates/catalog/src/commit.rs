@@ -6,7 +6,7 @@ use freshet_base::{Code, Error, ObjectId, Result, Timestamp};
 use rusqlite::Connection;
 
 use crate::format::to_json;
-use crate::{Entry, IndexUse, LoadChange, Object, Objects, Progress, loads, progress};
+use crate::{Entry, IndexUse, LoadChange, Object, Objects, Progress, StreamRead, loads, progress};
 
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
@@ -20,6 +20,8 @@ pub struct Commit {
     pub progress: Vec<(ObjectId, Arc<Progress>)>,
     /// All the indexes that each of these dynamic tables needs from now on.
     pub index_uses: Vec<(ObjectId, Vec<IndexUse>)>,
+    /// Each moves its stream on. The commit fails if another has done so meanwhile.
+    pub consumed: Vec<StreamRead>,
     pub events: Vec<Entry>,
     pub loads: Vec<(ObjectId, LoadChange)>,
 }
@@ -44,6 +46,7 @@ impl Commit {
         self.objects.is_empty()
             && self.progress.is_empty()
             && self.index_uses.is_empty()
+            && self.consumed.is_empty()
             && self.events.is_empty()
             && self.loads.is_empty()
     }

@@ -1,12 +1,12 @@
 //! The definition of a dynamic table.
 
 use freshet_base::{
-    ColumnId, Initialize, Name, QualifiedName, RefreshMode, RunAs, TargetLag, Timestamp,
+    ColumnId, Initialize, Name, ObjectId, QualifiedName, RefreshMode, RunAs, TargetLag, Timestamp,
 };
 use freshet_types::{SqlType, TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::{Key, Namespace, TableColumn};
+use crate::{Key, Lifecycle, Namespace, TableColumn};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DynamicTable {
@@ -16,12 +16,14 @@ pub struct DynamicTable {
     /// The column list of its CREATE. Empty if that had none.
     pub declared_columns: Vec<DeclaredColumn>,
     pub keys: Vec<Key>,
-    /// SQL text, because plans do not outlive a release.
+    /// SQL text, because plans do not outlive a release. For CUSTOM_INCREMENTAL, its DML.
     pub query: String,
     /// Where the query's unqualified names are, if not in the table's own schema.
     pub namespace: Option<Namespace>,
     /// The tables that the query read when it was defined. Each refresh resolves them anew.
     pub inputs: Vec<Input>,
+    /// Its own schema at that time. A clone or a rename makes the names mean other tables.
+    pub defined_in: Namespace,
     /// It reads through views or functions, which may since have come to read other tables.
     pub indirect: bool,
     /// The session's at CREATE.
@@ -39,13 +41,18 @@ pub struct DynamicTable {
     pub mode_reason: Option<String>,
     /// The predicate of its frozen region, as SQL text.
     pub frozen_where: Option<String>,
+    pub lifecycle: Option<Box<Lifecycle>>,
+    pub backfill: Option<Backfill>,
+    /// Where the CHANGES of its first refresh begin, if not with empty sources.
+    pub starts_at: Option<Timestamp>,
     pub run_as: Option<RunAs>,
     /// Only REFRESH COPY SESSION refreshes it.
     pub requires_user: bool,
     pub initialize: Initialize,
     /// Set by the commit of the first refresh, so that a snapshot has both or neither.
     pub initialized: bool,
-    /// Why the next refresh must rebuild it, after a change to this definition.
+    /// Why the next refresh must rebuild it, after a change to this definition. A
+    /// CUSTOM_INCREMENTAL table is not rebuilt, but may then have new sources.
     pub pending_rebuild: Option<String>,
     /// In its own right.
     pub suspension: Option<Suspension>,
@@ -59,6 +66,15 @@ pub struct DynamicTable {
 pub struct DeclaredColumn {
     pub name: Name,
     pub sql_type: Option<SqlType>,
+}
+
+/// The version of a table from which the first refresh takes rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Backfill {
+    pub table: ObjectId,
+    pub name: QualifiedName,
+    pub columns: Vec<TableColumn>,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +94,7 @@ pub struct Suspension {
 pub enum SuspensionCause {
     User,
     Errors,
+    Cloned,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +108,10 @@ pub enum Revision {
 }
 
 impl DynamicTable {
+    pub fn is_custom(&self) -> bool {
+        self.mode == RefreshMode::CustomIncremental
+    }
+
     /// Notes how it differs from `before`, if the graph's history shows that.
     pub fn revise(&mut self, before: &Self, renamed: bool, now: Timestamp) {
         let suspended = [before, self].map(|table| table.suspension.is_some());

@@ -27,9 +27,13 @@ pub fn open(path: &Path) -> Result<Connection> {
 
 fn migrate(connection: &mut Connection, missing: &[&str]) -> rusqlite::Result<()> {
     connection.set_prepared_statement_cache_capacity(64);
+    if missing.len() == MIGRATIONS.len() {
+        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    }
     // `fullfsync` matters on macOS, where a plain fsync stops at the drive's cache.
     connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+         PRAGMA journal_size_limit = 8388608",
     )?;
     if missing.is_empty() {
         return Ok(());

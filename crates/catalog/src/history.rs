@@ -19,12 +19,12 @@ pub struct History {
 
 impl History {
     pub const REFRESHES: Self = Self::new("refreshes", 7, 1_000_000);
-    pub const QUERIES: Self = Self::new("queries", 7, 100_000);
+    pub const QUERIES: Self = Self::new("queries", 14, 100_000);
     pub const TASK_RUNS: Self = Self::new("task_runs", 7, 100_000);
     pub const FILE_LOADS: Self = Self::new("file_loads", 14, 1_000_000);
 
-    const fn new(table: &'static str, days: u64, most_records: i64) -> Self {
-        Self { table, kept_for: Duration::from_secs(days * 86_400), most_records }
+    const fn new(table: &'static str, days: u32, most_records: i64) -> Self {
+        Self { table, kept_for: freshet_base::days(days), most_records }
     }
 }
 

@@ -7,11 +7,14 @@
 //! Internal to Freshet: no stable API.
 
 mod catalog;
+mod census;
 mod commit;
 mod dynamic_table;
+mod expiry;
 mod files;
 mod format;
 mod history;
+mod lifecycle;
 mod loads;
 mod object;
 mod objects;
@@ -20,16 +23,22 @@ mod progress;
 mod queries;
 mod refreshes;
 mod resolver;
+mod retention;
 mod sequences;
+mod stream;
 mod table;
 mod task;
+mod upkeep;
 mod versions;
 
 pub use catalog::Catalog;
+pub use census::{Census, Dropped};
 pub use commit::{Commit, ObjectChange};
 pub use dynamic_table::*;
+pub use expiry::Trim;
 pub use files::*;
 pub use history::{Entry, Event, History, HistoryFilter};
+pub use lifecycle::*;
 pub use loads::*;
 pub use object::*;
 pub use objects::Objects;
@@ -37,6 +46,9 @@ pub use progress::{Contents, IndexUse, Progress};
 pub use queries::QueryRecord;
 pub use refreshes::*;
 pub use resolver::{Namespace, Principal, Resolver};
+pub use retention::{Reach, Retention};
+pub use stream::*;
 pub use table::*;
 pub use task::*;
-pub use versions::{Cause, Deletion, SegmentInfo, TableLog, TableWrite};
+pub use upkeep::SegmentUse;
+pub use versions::{Cause, Deletion, Logged, NewSegment, SegmentInfo, TableLog, TableWrite};

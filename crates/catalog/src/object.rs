@@ -9,7 +9,9 @@ use freshet_base::{
 use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::{DynamicTable, FileDefinition, Key, Pipe, Table, TableColumn, Task};
+use crate::{
+    DynamicTable, FileDefinition, Key, LifecyclePolicy, Pipe, Stream, Table, TableColumn, Task,
+};
 
 /// The value of each tag that is set, by the id of the tag. Some tags may have been dropped.
 pub type Tags = BTreeMap<ObjectId, String>;
@@ -23,6 +25,8 @@ pub struct Object {
     /// A role.
     pub owner: Name,
     pub created_at: Timestamp,
+    /// The first of the objects that it is a clone of.
+    pub clone_group: Option<ObjectId>,
     pub comment: Option<String>,
     pub tags: Tags,
     pub lifetime: Lifetime,
@@ -47,6 +51,8 @@ pub enum Definition {
     Tag(Vec<String>),
     Task(Box<Task>),
     Pipe(Pipe),
+    Stream(Stream),
+    LifecyclePolicy(LifecyclePolicy),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +106,8 @@ impl Object {
             Definition::Tag(_) => ObjectKind::Tag,
             Definition::Task(_) => ObjectKind::Task,
             Definition::Pipe(_) => ObjectKind::Pipe,
+            Definition::Stream(_) => ObjectKind::Stream,
+            Definition::LifecyclePolicy(_) => ObjectKind::LifecyclePolicy,
         }
     }
 

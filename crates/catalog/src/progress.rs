@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::format::{from_json, to_json};
 use crate::{Catalog, Outcome};
 
-/// A task has only `attempted_at` and `failures`.
+/// A task has only `attempted_at` and `failures`, and a stream `offset`. A lifecycle has
+/// `attempted_at`, and in `duration` the pause until its next run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     /// What the clock read when the last refresh, successful or not, chose its data timestamp.
@@ -24,10 +25,12 @@ pub struct Progress {
     pub outcome: Option<Outcome>,
     /// `None` until a refresh succeeds.
     pub contents: Option<Contents>,
+    /// `None` until the stream is first consumed.
+    pub offset: Option<Timestamp>,
 }
 
 /// What a dynamic table's rows were computed from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
     pub data_timestamp: Timestamp,
     /// Each source, with the version of it that has been consumed.
@@ -41,6 +44,15 @@ pub struct Contents {
     pub bare: bool,
     /// The columns by which its own rows are indexed.
     pub key: Vec<ColumnId>,
+}
+
+impl Progress {
+    /// For a table whose indexes are not listed. Its next refresh lists them.
+    pub fn unindexed(&self) -> Self {
+        let contents =
+            self.contents.clone().map(|contents| Contents { key: Vec::new(), ..contents });
+        Self { contents, ..self.clone() }
+    }
 }
 
 impl Contents {

@@ -23,6 +23,9 @@ pub struct QueryRecord {
     pub started_at: Timestamp,
     /// `None` while it runs.
     pub ended_at: Option<Timestamp>,
+    /// The versions of the store just before it and with it. `None` while it runs, and within a
+    /// transaction.
+    pub versions: Option<[Timestamp; 2]>,
     pub queued: Duration,
     pub compilation: Duration,
     /// Returned or written.

@@ -59,6 +59,7 @@ pub enum Action {
     Incremental,
     Full,
     Reinitialize,
+    CustomIncremental,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,7 +98,7 @@ pub struct RefreshStatistics {
 
 impl Action {
     pub fn is_incremental(self) -> bool {
-        matches!(self, Self::NoData | Self::Incremental)
+        matches!(self, Self::NoData | Self::Incremental | Self::CustomIncremental)
     }
 }
 
@@ -154,6 +155,7 @@ impl fmt::Display for Action {
             Self::Incremental => "INCREMENTAL",
             Self::Full => "FULL",
             Self::Reinitialize => "REINITIALIZE",
+            Self::CustomIncremental => "CUSTOM_INCREMENTAL",
         })
     }
 }

@@ -89,7 +89,9 @@ impl Resolver {
             | ObjectKind::Function
             | ObjectKind::Tag
             | ObjectKind::Task
-            | ObjectKind::Pipe => 2,
+            | ObjectKind::Pipe
+            | ObjectKind::Stream
+            | ObjectKind::LifecyclePolicy => 2,
         };
         let omitted = depth.checked_sub(name.containers.len()).ok_or_else(|| {
             Error::compilation(Code::SYNTAX, format!("{kind} name '{name}' has too many parts."))

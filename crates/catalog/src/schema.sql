@@ -26,11 +26,15 @@ CREATE TABLE segments (
     rows         INTEGER NOT NULL,
     bytes        INTEGER NOT NULL,
     committed_at INTEGER NOT NULL,
+    -- The table that wrote it. Clones share it.
+    table_id     INTEGER NOT NULL,
+    checksums    BLOB NOT NULL,
     -- Arrow IPC. NULL when the segment is a Parquet file.
     inline       BLOB
 ) STRICT;
 
--- `moved` marks the work of compaction, which is no change to the table.
+-- `moved` marks what is no change to the table: the work of compaction and of clean-up, and the
+-- first rows of a clone.
 CREATE TABLE table_segments (
     table_id   INTEGER NOT NULL,
     added_at   INTEGER NOT NULL,
@@ -40,9 +44,10 @@ CREATE TABLE table_segments (
     PRIMARY KEY (table_id, added_at, segment_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX live_segments ON table_segments (table_id, segment_id) WHERE removed_at IS NULL;
+CREATE INDEX segment_uses ON table_segments (segment_id);
 
--- The positions that one commit deleted from one segment, as a portable Roaring bitmap. A segment
--- is removed from its table by the commit that deletes its last row.
+-- The positions that one commit deleted from one segment, as a portable Roaring bitmap and its
+-- checksum. A segment is removed from its table by the commit that deletes its last row.
 CREATE TABLE deletions (
     table_id   INTEGER NOT NULL,
     deleted_at INTEGER NOT NULL,
@@ -52,7 +57,15 @@ CREATE TABLE deletions (
     PRIMARY KEY (table_id, deleted_at, segment_id)
 ) STRICT, WITHOUT ROWID;
 
--- Of dynamic tables and of tasks.
+-- Clean-up has forgotten the commits to a table up to `kept_from`. The last change among them was
+-- at `changed_at`.
+CREATE TABLE horizons (
+    table_id   INTEGER PRIMARY KEY,
+    kept_from  INTEGER NOT NULL,
+    changed_at INTEGER NOT NULL
+) STRICT;
+
+-- Of dynamic tables, tasks, streams and lifecycles.
 CREATE TABLE progress (
     table_id INTEGER PRIMARY KEY,
     progress TEXT NOT NULL

@@ -8,12 +8,13 @@ use freshet_base::{Code, ColumnId, Error, Name, ObjectId, Progression, Qualified
 use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::Tags;
+use crate::{DynamicTable, Lifecycle, Tags};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub columns: Vec<TableColumn>,
     pub keys: Vec<Key>,
+    pub lifecycle: Option<Box<Lifecycle>>,
     /// The id of a dropped column is not used again, for old segments still hold its values.
     next_column: ColumnId,
 }
@@ -64,7 +65,23 @@ pub enum KeyKind {
 impl Table {
     /// `columns` are from [`TableColumn::numbered`].
     pub fn new(columns: Vec<TableColumn>) -> Self {
-        Self { next_column: ColumnId::nth(columns.len()), columns, keys: Vec::new() }
+        Self {
+            next_column: ColumnId::nth(columns.len()),
+            columns,
+            keys: Vec::new(),
+            lifecycle: None,
+        }
+    }
+
+    /// A plain table that can take over the segments of `table`.
+    pub fn snapshot_of(table: &DynamicTable) -> Self {
+        let next_column = table.last_column.map_or(ColumnId::nth(0), |last| ColumnId(last.0 + 1));
+        Self {
+            next_column,
+            columns: table.columns.clone(),
+            keys: table.keys.clone(),
+            lifecycle: None,
+        }
     }
 
     pub fn has_column(&self, name: &Name) -> bool {
@@ -84,6 +101,10 @@ impl Table {
         let place = TableColumn::place_of(&self.columns, name)?;
         if self.columns.len() == 1 {
             let message = format!("Cannot drop {name}, the only column of the table.");
+            return Err(Error::compilation(Code::INVALID_VALUE, message));
+        }
+        if self.lifecycle.as_ref().is_some_and(|it| it.reads(self.columns[place].id)) {
+            let message = format!("Cannot drop {name}, which the storage lifecycle policy reads.");
             return Err(Error::compilation(Code::INVALID_VALUE, message));
         }
         let dropped = self.columns.remove(place);

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use freshet_base::{ObjectId, Result, SegmentId, Timestamp};
+use freshet_base::{Code, Error, ObjectId, Result, SegmentId, Timestamp};
 use roaring::RoaringBitmap;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Row};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Catalog;
+use crate::expiry::horizon;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SegmentInfo {
@@ -27,6 +29,15 @@ pub enum Cause {
     Change,
     /// The rows moved, and the table is as it was.
     Compaction,
+    /// A new table takes up the segments of another, as if it had always had them.
+    Clone,
+}
+
+/// What the catalog stores with a segment that it has not seen before.
+#[derive(Debug)]
+pub struct NewSegment {
+    pub inline: Option<Bytes>,
+    pub checksums: Bytes,
 }
 
 #[derive(Debug)]
@@ -40,8 +51,7 @@ pub struct Deletion {
 pub struct TableWrite {
     pub table: ObjectId,
     pub cause: Cause,
-    /// Each with its contents, if it is inline.
-    pub added: Vec<(SegmentInfo, Option<Bytes>)>,
+    pub added: Vec<(SegmentInfo, Option<NewSegment>)>,
     pub deleted: Vec<Deletion>,
     /// The segments that have no row left.
     pub removed: Vec<SegmentId>,
@@ -50,8 +60,16 @@ pub struct TableWrite {
 /// What a run of commits did to one table.
 #[derive(Debug)]
 pub struct TableLog {
-    pub added: Vec<(Cause, SegmentInfo)>,
-    pub deleted: Vec<(Cause, Deletion)>,
+    pub added: Vec<Logged<SegmentInfo>>,
+    pub deleted: Vec<Logged<Deletion>>,
+}
+
+#[derive(Debug)]
+pub struct Logged<T> {
+    pub at: Timestamp,
+    /// The table's rows changed, and did not just move.
+    pub is_change: bool,
+    pub what: T,
 }
 
 impl Catalog {
@@ -61,12 +79,12 @@ impl Catalog {
             let mut segments = sqlite.prepare_cached(
                 "SELECT id, rows, bytes, inline IS NOT NULL, committed_at
                  FROM table_segments INDEXED BY live_segments JOIN segments ON id = segment_id
-                 WHERE table_id = ? AND removed_at IS NULL ORDER BY id",
+                 WHERE table_segments.table_id = ? AND removed_at IS NULL ORDER BY id",
             )?;
             let mut deletions = sqlite.prepare_cached(
                 "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, positions
                  FROM deletions JOIN segments ON id = segment_id
-                 WHERE table_id = ?1 AND segment_id IN (
+                 WHERE deletions.table_id = ?1 AND segment_id IN (
                      SELECT segment_id FROM table_segments INDEXED BY live_segments
                      WHERE table_id = ?1 AND removed_at IS NULL)",
             )?;
@@ -77,29 +95,45 @@ impl Catalog {
         })
     }
 
-    /// The commits to `table` after `from`, up to and including `to`. Reads no others.
+    /// The commits to `table` after `from`, up to and including `to`, oldest first. Reads no others.
+    /// Fails if clean-up has forgotten a change among them.
     pub fn log(&self, table: ObjectId, from: Timestamp, to: Timestamp) -> Result<TableLog> {
-        let range = (table.0, from.0, to.0);
-        let cause = |moved| if moved { Cause::Compaction } else { Cause::Change };
-        self.read(|sqlite| {
+        fn logged<T>(row: &Row, what: T) -> rusqlite::Result<Logged<T>> {
+            Ok(Logged { at: Timestamp(row.get("at")?), is_change: !row.get("moved")?, what })
+        }
+        let log = self.read(|sqlite| {
+            let [kept_from, changed_at] = horizon(sqlite, table)?;
+            if from < changed_at {
+                return Ok(None);
+            }
+            let range = (table.0, from.max(kept_from).0, to.0);
             let mut added = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, moved
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, added_at AS at, moved
                  FROM table_segments JOIN segments ON id = segment_id
-                 WHERE table_id = ? AND added_at > ? AND added_at <= ?",
+                 WHERE table_segments.table_id = ? AND added_at > ? AND added_at <= ? ORDER BY added_at, segment_id",
             )?;
             let mut deleted = sqlite.prepare_cached(
-                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, positions, moved
+                "SELECT id, rows, bytes, inline IS NOT NULL, committed_at, positions, deleted_at AS at, moved
                  FROM deletions JOIN segments ON id = segment_id
-                 WHERE table_id = ? AND deleted_at > ? AND deleted_at <= ?",
+                 WHERE deletions.table_id = ? AND deleted_at > ? AND deleted_at <= ? ORDER BY deleted_at",
             )?;
-            let added =
-                added.query_map(range, |row| Ok((cause(row.get(5)?), segment_info(row)?)))?;
-            let deleted =
-                deleted.query_map(range, |row| Ok((cause(row.get(6)?), deletion(row)?)))?;
-            Ok(TableLog {
-                added: added.collect::<Result<_, _>>()?,
-                deleted: deleted.collect::<Result<_, _>>()?,
-            })
+            Ok(Some(TableLog {
+                added: added.query_map(range, |row| logged(row, segment_info(row)?))?.collect::<Result<_, _>>()?,
+                deleted: deleted.query_map(range, |row| logged(row, deletion(row)?))?.collect::<Result<_, _>>()?,
+            }))
+        })?;
+        log.ok_or_else(|| {
+            let message =
+                format!("Time travel data is not available for {}. It has expired.", from.iso());
+            Error::new(Code::OUTSIDE_RETENTION, message)
+        })
+    }
+
+    pub fn checksums(&self, id: SegmentId) -> Result<Bytes> {
+        self.read(|sqlite| {
+            let mut select =
+                sqlite.prepare_cached("SELECT checksums FROM segments WHERE id = ?")?;
+            select.query_row([id.0], |row| row.get::<_, Vec<u8>>(0)).map(Bytes::from)
         })
     }
 
@@ -119,7 +153,7 @@ impl Catalog {
     }
 }
 
-fn segment_info(row: &Row) -> rusqlite::Result<SegmentInfo> {
+pub fn segment_info(row: &Row) -> rusqlite::Result<SegmentInfo> {
     Ok(SegmentInfo {
         id: SegmentId(row.get(0)?),
         rows: row.get(1)?,
@@ -130,37 +164,60 @@ fn segment_info(row: &Row) -> rusqlite::Result<SegmentInfo> {
 }
 
 fn deletion(row: &Row) -> rusqlite::Result<Deletion> {
-    let positions = RoaringBitmap::deserialize_from(row.get_ref(5)?.as_blob()?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(5, Type::Blob, error.into()))?;
-    Ok(Deletion { segment: segment_info(row)?, positions })
+    Ok(Deletion { segment: segment_info(row)?, positions: positions_in(row, 5)? })
+}
+
+pub fn positions_in(row: &Row, column: usize) -> rusqlite::Result<RoaringBitmap> {
+    let sound = |(bitmap, sum): &(&[u8], &[u8; 8])| xxh3_64(bitmap).to_le_bytes() == **sum;
+    let bitmap = row.get_ref(column)?.as_blob()?.split_last_chunk().filter(sound);
+    bitmap.and_then(|(bitmap, _)| RoaringBitmap::deserialize_from(bitmap).ok()).ok_or_else(|| {
+        rusqlite::Error::FromSqlConversionFailure(
+            column,
+            Type::Blob,
+            "a deletion is damaged".into(),
+        )
+    })
+}
+
+pub fn insert_deletion(
+    sqlite: &Connection,
+    (table, at, segment): (ObjectId, Timestamp, SegmentId),
+    moved: bool,
+    positions: &RoaringBitmap,
+) -> rusqlite::Result<()> {
+    let mut bitmap = Vec::with_capacity(positions.serialized_size() + 8);
+    positions
+        .serialize_into(&mut bitmap)
+        .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+    bitmap.extend(xxh3_64(&bitmap).to_le_bytes());
+    let mut insert = sqlite.prepare_cached("INSERT INTO deletions VALUES (?, ?, ?, ?, ?)")?;
+    insert.execute((table.0, at.0, segment.0, moved, bitmap)).map(drop)
 }
 
 pub fn write(sqlite: &Connection, write: &TableWrite, at: Timestamp) -> rusqlite::Result<()> {
-    let (table, moved) = (write.table.0, write.cause == Cause::Compaction);
-    for (segment, inline) in &write.added {
-        sqlite.prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?, ?)")?.execute((
-            segment.id.0,
-            segment.rows,
-            segment.bytes as i64,
-            at.0,
-            inline.as_deref(),
-        ))?;
+    let (table, moved) = (write.table.0, write.cause != Cause::Change);
+    let at = if write.cause == Cause::Clone { Timestamp::NEVER } else { at };
+    for (segment, new) in &write.added {
+        if let Some(NewSegment { inline, checksums }) = new {
+            let row = (
+                segment.id.0,
+                segment.rows,
+                segment.bytes as i64,
+                at.0,
+                table,
+                &checksums[..],
+                inline.as_deref(),
+            );
+            sqlite
+                .prepare_cached("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)")?
+                .execute(row)?;
+        }
         sqlite
             .prepare_cached("INSERT INTO table_segments VALUES (?, ?, ?, ?, NULL)")?
             .execute((table, at.0, segment.id.0, moved))?;
     }
     for Deletion { segment, positions } in &write.deleted {
-        let mut bitmap = Vec::with_capacity(positions.serialized_size());
-        positions
-            .serialize_into(&mut bitmap)
-            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-        sqlite.prepare_cached("INSERT INTO deletions VALUES (?, ?, ?, ?, ?)")?.execute((
-            table,
-            at.0,
-            segment.id.0,
-            moved,
-            bitmap,
-        ))?;
+        insert_deletion(sqlite, (write.table, at, segment.id), moved, positions)?;
     }
     for segment in &write.removed {
         sqlite

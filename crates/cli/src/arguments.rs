@@ -30,6 +30,29 @@ pub enum Command {
     /// Load a CSV, JSON or Parquet file into a table, which is created if it is missing
     #[command(after_help = "Example: freshet load orders.csv --table orders --data ./store")]
     Load(Load),
+    /// Copy a store to a folder that then opens as a store
+    #[command(after_help = "Example: freshet backup --data ./store ./copy")]
+    Backup(Backup),
+    /// Verify a store's catalog and checksums, and name the tables that damage affects
+    Check(Check),
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// The store
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+
+    /// A folder that is empty or missing
+    #[arg(value_name = "FOLDER")]
+    pub to: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The store
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod demo;
 mod load;
+mod maintenance;
 mod output;
 mod prompt;
 mod script;
@@ -52,6 +53,8 @@ fn main() -> ExitCode {
         }
         Command::Sql(sql) => script::run(&sql),
         Command::Load(load) => load::run(&load),
+        Command::Backup(backup) => maintenance::back_up(&backup),
+        Command::Check(check) => maintenance::check(&check),
     };
     let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(run).map_err(Failure::Io);
     match worker.and_then(|worker| worker.join().unwrap_or(Err(Failure::Reported))) {

@@ -41,7 +41,7 @@ mod volume;
 
 pub use bag::Bag;
 pub use explain::{Operator, SourceNames, Work};
-pub use placeholder::source_table;
+pub use placeholder::{source_of, source_table};
 pub use program::{Program, State};
 pub use tables::{Resources, SourceId, StateId, Table, Tables};
 pub use volume::Volume;

@@ -33,6 +33,11 @@ pub struct Placeholder {
     pub schema: SchemaRef,
 }
 
+/// `None` unless `plan` scans a [`source_table`].
+pub fn source_of(plan: &LogicalPlan) -> Option<SourceId> {
+    if let StandsFor::Source(id) = stands_for(plan)? { Some(id) } else { None }
+}
+
 /// `None` unless `plan` scans a placeholder.
 pub fn stands_for(plan: &LogicalPlan) -> Option<StandsFor> {
     let LogicalPlan::TableScan(scan) = plan else { return None };

@@ -7,9 +7,10 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Error, Name, ObjectName, QualifiedName, QueryId, Result, Timestamp};
+use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType, TimeZone};
 
-use crate::{Constant, SystemFunction};
+use crate::{BoundQuery, Constant, SystemFunction};
 
 /// Within a view or a function, the binder completes a name from that object's schema first.
 pub trait Environment {
@@ -19,6 +20,20 @@ pub trait Environment {
     }
 
     fn table(&mut self, name: &ObjectName) -> Result<Table>;
+
+    /// Asked between the two above. `None` unless it names a stream.
+    fn stream(&mut self, _name: &ObjectName) -> Result<Option<(ObjectName, BoundQuery)>> {
+        Ok(None)
+    }
+
+    /// The rows of a table or a view under AT, BEFORE or CHANGES, and what may qualify them.
+    fn travel(
+        &mut self,
+        _name: &ObjectName,
+        _travel: Travel<Moment>,
+    ) -> Result<(ObjectName, BoundQuery)> {
+        Err(Error::unsupported("AT, BEFORE and CHANGES here"))
+    }
 
     /// Every overload of a user's function. Asked for the names that are not built in.
     fn functions(&mut self, _name: &ObjectName) -> Result<Vec<SqlFunction>> {
@@ -57,6 +72,21 @@ pub trait Environment {
     fn staged_files(&mut self, _scan: StageScan) -> Result<Table> {
         Err(Error::unsupported("staged files here"))
     }
+}
+
+/// The columns that streams and CHANGES add. Unlike other metadata, `*` has them.
+pub const CHANGE_COLUMNS: [&str; 3] = ["METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID"];
+
+/// What AT or BEFORE names.
+#[derive(Debug)]
+pub enum Moment {
+    Time(Timestamp),
+    Statement {
+        id: QueryId,
+        before: bool,
+    },
+    /// Its offset.
+    Stream(ObjectName),
 }
 
 pub struct Table {

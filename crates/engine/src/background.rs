@@ -1,5 +1,6 @@
-//! Work that nobody asks for: scheduled refreshes, tasks, pipes and compaction. On the system's
-//! clock it has threads. On a virtual clock it happens only inside SYSTEM$WAIT, one thing at a time.
+//! Work that nobody asks for: scheduled refreshes, tasks, pipes, lifecycle policies, compaction and
+//! clean-up. On the system's clock it has threads. On a virtual clock it happens only inside
+//! SYSTEM$WAIT, one thing at a time.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +17,9 @@ use crate::engine::Services;
 /// The longest that a thread sleeps, so that it notices a step of the clock or a mended disk.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 const COMPACTION_INTERVAL: Duration = Duration::from_millis(250);
+const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(600);
+/// A virtual week would otherwise be spent on looking.
+const VIRTUAL_CLEAN_UP_INTERVAL: Duration = Duration::from_secs(3600);
 /// Of what has only been noted, such as a refresh that changed no row.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a store that is closing lets work go on before it cancels that.
@@ -55,6 +59,12 @@ impl Background {
                     next = Instant::now() + LONGEST_SLEEP.max(poll.listing_time * POLLING_SHARE);
                 }
                 Ok(next.saturating_duration_since(Instant::now()))
+            });
+        })?;
+        background.spawn("keeper", |services, stop| {
+            repeat(stop, || {
+                services.run_due_lifecycles();
+                services.clean_up_every(CLEAN_UP_INTERVAL).map(|()| LONGEST_SLEEP)
             });
         })?;
         Ok(background)
@@ -105,6 +115,15 @@ impl Services {
     pub(crate) fn background_patience(&self) -> Patience {
         let limit = self.clock().is_virtual().then_some(Duration::ZERO);
         Patience { limit, interrupt: self.closing.clone() }
+    }
+
+    fn clean_up_every(&self, interval: Duration) -> Result<()> {
+        let (now, mut last) = (self.clock().now(), self.cleaned_at.lock());
+        if last.is_some_and(|last| last <= now && now < last + interval) {
+            return Ok(());
+        }
+        *last = Some(now);
+        self.store.clean_up().map(drop)
     }
 
     fn scheduled(&self) -> Request {
@@ -162,12 +181,16 @@ impl Services {
         while clock.is_virtual() {
             self.store.compact(&AtomicBool::new(false))?;
             let (next_task, due) = (self.next_task_time()?, self.refresher.next_due()?);
-            let times = [next_poll, next_task, due.as_ref().map(|due| due.at)];
+            let next_lifecycle = self.next_lifecycle_run().map(|(at, ..)| at);
+            let times = [next_poll, next_task, next_lifecycle, due.as_ref().map(|due| due.at)];
             let Some(next) = times.into_iter().flatten().min().filter(|&next| next <= end) else {
                 break;
             };
             clock.jump_to(next);
-            if next_poll == Some(next) {
+            self.clean_up_every(VIRTUAL_CLEAN_UP_INTERVAL)?;
+            if next_lifecycle == Some(next) {
+                self.run_due_lifecycles();
+            } else if next_poll == Some(next) {
                 next_poll = self.poll_pipes().next_settled_at;
             } else if next_task == Some(next) {
                 for run in self.claim_due_tasks()?.0 {
@@ -180,7 +203,10 @@ impl Services {
                     .finish(|table| self.refresh_ended(table))?;
             }
         }
-        clock.jump_to(end);
+        if clock.is_virtual() {
+            clock.jump_to(end);
+            self.clean_up_every(VIRTUAL_CLEAN_UP_INTERVAL)?;
+        }
         self.store.catalog().save()
     }
 }

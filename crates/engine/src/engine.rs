@@ -12,6 +12,7 @@ use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_refresh::Refresher;
 use freshet_storage::{CacheBudget, Patience, Store, Transaction};
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::Session;
@@ -59,6 +60,8 @@ pub(crate) struct Services {
     pub pipes: Watches,
     /// Its thread, on the system's clock.
     pub scheduler: OnceLock<Thread>,
+    /// When clean-up last ran in the background.
+    pub cleaned_at: Mutex<Option<Timestamp>>,
     /// Cancels background work.
     pub closing: Interrupt,
     _throwaway: Option<TempDir>,
@@ -83,9 +86,10 @@ impl Engine {
         let clock = options.virtual_time.map_or(Clock::System, Clock::starting_at);
         let budget = CacheBudget { memory_bytes: for_caches, disk_bytes };
         let store = Arc::new(Store::open(&folder, clock.clone(), budget, options.sizes)?);
+        store.sweep()?;
         let executor = Executor::new(for_execution as usize, store.scratch_folder())?;
         let refresher = Refresher::new(store.clone(), executor.clone());
-        let (queries, tasks, pipes, scheduler, closing) = Default::default();
+        let (queries, tasks, pipes, scheduler, cleaned_at, closing) = Default::default();
         let services = Arc::new(Services {
             refresher,
             executor,
@@ -94,6 +98,7 @@ impl Engine {
             tasks,
             pipes,
             scheduler,
+            cleaned_at,
             closing,
             _throwaway: throwaway,
         });
@@ -170,8 +175,21 @@ impl Services {
         definition: Definition,
     ) -> Object {
         let (id, created_at) = (self.store.catalog().new_object_id(), self.clock().now());
-        let (lifetime, (comment, tags, options)) = (Lifetime::Permanent, Default::default());
-        Object { id, parent, name, owner, created_at, comment, tags, lifetime, options, definition }
+        let (lifetime, (clone_group, comment, tags, options)) =
+            (Lifetime::Permanent, Default::default());
+        Object {
+            id,
+            parent,
+            name,
+            owner,
+            created_at,
+            clone_group,
+            comment,
+            tags,
+            lifetime,
+            options,
+            definition,
+        }
     }
 
     pub fn commit_objects(&self, changes: impl IntoIterator<Item = ObjectChange>) -> Result<()> {

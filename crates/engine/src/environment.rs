@@ -4,16 +4,23 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp};
-use freshet_catalog::{ColumnDefault, Definition, LoadedFile, Object, Resolver, TableColumn};
+use freshet_base::{
+    Code, Error, Name, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp,
+};
+use freshet_catalog::{
+    ColumnDefault, Definition, LoadedFile, Object, Reach, Resolver, TableColumn,
+};
 use freshet_dialect::{
-    Argument, Binder, Context, DefaultValue, Environment, Sequence, SqlFunction, SqlView,
-    StageScan, SystemFunction, Table,
+    Argument, Binder, BoundQuery, Context, DefaultValue, Environment, Moment, Sequence,
+    SqlFunction, SqlView, StageScan, SystemFunction, Table,
 };
 use freshet_refresh::{Region, find_function, find_view, sql_functions, sql_view};
 use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
+use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType};
 
+use crate::history::Reading;
+use crate::history::metrics::table_storage_metrics;
 use crate::listings::information_schema;
 use crate::monitoring::Monitor;
 use crate::past_results::RESULT_SCAN;
@@ -25,7 +32,8 @@ pub struct View<'a> {
     pub store: &'a Store,
     pub resolver: Resolver,
     pub at: Timestamp,
-    transaction: Option<&'a Transaction>,
+    pub reading: Reading,
+    pub transaction: Option<&'a Transaction>,
     pub context: Arc<Context>,
     pub session: &'a Session,
 }
@@ -39,6 +47,7 @@ impl Session {
             store,
             resolver,
             at: snapshot.at,
+            reading: Reading::Present,
             transaction,
             context: self.context.clone(),
             session: self,
@@ -55,10 +64,27 @@ impl View<'_> {
     }
 
     pub fn version(&self, table: &Object) -> Result<Arc<Version>> {
-        match self.transaction {
-            Some(transaction) => transaction.read(self.store, table.id, self.at),
-            None => self.store.version(table.id, self.at),
+        match (self.reading, self.transaction) {
+            (Reading::Past(at), _) => {
+                self.require_past(&self.resolver.objects, table, at, Reach::TimeTravel)?;
+                self.store.version(table.id, at)
+            }
+            (Reading::Archive(id), _) if id == table.id => {
+                let never_had = || {
+                    Error::compilation(
+                        Code::NO_SUCH_OBJECT,
+                        format!("{} has no archive.", table.name),
+                    )
+                };
+                self.store.latest(table.lifecycle().ok_or_else(never_had)?.id)
+            }
+            (_, Some(transaction)) => transaction.read(self.store, table.id, self.at),
+            (_, None) => self.store.version(table.id, self.at),
         }
+    }
+
+    pub fn reading(&self, reading: Reading) -> Self {
+        Self { reading, resolver: self.resolver.clone(), context: self.context.clone(), ..*self }
     }
 
     pub fn has_loaded(&self, table: &Object, file: &LoadedFile) -> Result<bool> {
@@ -131,6 +157,24 @@ impl Environment for View<'_> {
             .transpose()
     }
 
+    fn stream(&mut self, name: &ObjectName) -> Result<Option<(ObjectName, BoundQuery)>> {
+        let found = self.resolver.find(ObjectKind::Stream, name).ok().flatten();
+        match found.filter(|object| object.kind() == ObjectKind::Stream) {
+            Some(_) if matches!(self.reading, Reading::Past(_)) => {
+                Err(Error::unsupported("AT and BEFORE over a stream"))
+            }
+            stream => stream.map(|stream| self.stream_rows(&stream)).transpose(),
+        }
+    }
+
+    fn travel(
+        &mut self,
+        name: &ObjectName,
+        travel: Travel<Moment>,
+    ) -> Result<(ObjectName, BoundQuery)> {
+        self.past_rows(name, travel)
+    }
+
     fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
         let function = find_function(&self.resolver, name);
         function.map_or(Ok(Vec::new()), |function| sql_functions(&self.resolver.objects, &function))
@@ -151,6 +195,12 @@ impl Environment for View<'_> {
         if name.containers.last().is_some_and(|schema| schema.as_str() == INFORMATION_SCHEMA) {
             let name = self.resolver.complete(ObjectKind::View, name)?;
             return information_schema::read(self, &name)?.into_table(&name);
+        }
+        if name.containers.iter().map(Name::as_str).eq(["SNOWFLAKE", "ACCOUNT_USAGE"]) {
+            return match name.name.as_str() {
+                "TABLE_STORAGE_METRICS" => table_storage_metrics(self)?.into_table(name),
+                _ => Err(Error::unsupported(name)),
+            };
         }
         let table = self.resolver.resolve(ObjectKind::Table, name)?;
         table.expect(ObjectKind::Table)?;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use freshet_base::{Interrupt, ObjectKind, QueryId, Result, WarehouseSettings};
-use freshet_catalog::QueryRecord;
+use freshet_base::{Interrupt, ObjectKind, QueryId, Result, Timestamp, WarehouseSettings};
+use freshet_catalog::{QueryRecord, StreamRead};
 use freshet_syntax::Statement;
 use parking_lot::Mutex;
 
@@ -21,6 +21,9 @@ pub struct RunningQueries(Mutex<HashMap<QueryId, (QueryRecord, Interrupt)>>);
 pub struct Tally {
     pub compilation: Duration,
     pub rows_written: Option<u64>,
+    pub streams_read: Vec<StreamRead>,
+    /// The versions of the store before its first commit and with its last.
+    pub committed: Option<[Timestamp; 2]>,
 }
 
 impl RunningQueries {
@@ -56,6 +59,7 @@ impl Session {
             tag: self.parameters.query_tag().to_owned(),
             started_at: self.context.now,
             ended_at: None,
+            versions: None,
             queued: Duration::ZERO,
             compilation: Duration::ZERO,
             rows: None,
@@ -64,12 +68,21 @@ impl Session {
         self.services.queries.0.lock().insert(id, (record, self.executor.interrupt.clone()));
     }
 
-    pub(crate) fn end_query(&mut self, id: QueryId, result: &Result<QueryResult>) {
+    pub(crate) fn end_query(
+        &mut self,
+        id: QueryId,
+        first_version: Timestamp,
+        result: &Result<QueryResult>,
+    ) {
         self.executor.interrupt = self.patience.interrupt.clone();
-        let Tally { compilation, rows_written } = std::mem::take(self.tally.get_mut());
+        let Tally { compilation, rows_written, committed, .. } =
+            std::mem::take(self.tally.get_mut());
         let Some((running, _)) = self.services.queries.0.lock().remove(&id) else { return };
         let record = QueryRecord {
             ended_at: Some(self.services.clock().now()),
+            versions: (!self.in_transaction()).then(|| {
+                committed.unwrap_or_else(|| [first_version, self.services.store.snapshot().at])
+            }),
             compilation,
             rows: result.as_ref().ok().map(|result| rows_written.unwrap_or(result.rows())),
             error: result.as_ref().err().map(|it| (it.code().number(), it.message().to_owned())),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, Float64Array, Int64Array, LargeBinaryArray, RecordBatch, StringArray,
-    TimestampMicrosecondArray,
+    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeBinaryArray, RecordBatch,
+    StringArray, TimestampMicrosecondArray,
 };
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::datasource::MemTable;
@@ -131,6 +131,17 @@ impl<'a, T> Report<'a, T> {
             self.rows.iter().map(|row| VariantBuf::parse_json(&cell(row)?.to_string()).ok());
         let cells: LargeBinaryArray = cells.collect();
         self.column(name, sql_type, cells)
+    }
+
+    pub fn boolean(self, name: &str, cell: impl Fn(&'a T) -> Option<bool>) -> Self {
+        let cells: BooleanArray = self.rows.iter().map(cell).collect();
+        self.column(name, SqlType::Boolean, cells)
+    }
+
+    /// After the columns of `result`, which has a row for each of `rows`.
+    pub fn beside(rows: &'a [T], result: QueryResult) -> Self {
+        let cells = result.batches.iter().flat_map(|batch| batch.columns().iter().cloned());
+        Self { rows, columns: result.columns.iter().cloned().zip(cells).collect() }
     }
 
     /// A column of text that is the same throughout.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Error, Name, QueryId, Result};
+use freshet_base::{Error, Name, QueryId, Result, Timestamp};
 use freshet_catalog::{Namespace, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
@@ -78,10 +78,14 @@ impl Session {
         sql: &str,
         statement: Result<&Statement, &Error>,
     ) -> Result<QueryResult> {
+        let pin = self.services.store.pin();
+        // A wait, or clean-up itself, must not hold clean-up back.
+        let (first_version, _pin) =
+            (pin.at, Some(pin).filter(|_| !matches!(statement, Ok(Statement::Call { .. }))));
         self.update_context();
         self.begin_query(id, sql, statement.ok());
         let result = Error::catch_panic(|| self.run(statement.map_err(Error::clone)?));
-        self.end_query(id, &result);
+        self.end_query(id, first_version, &result);
         Arc::make_mut(&mut self.context).query_ids.push(id);
         let mut result = result?;
         // A value that has been shown must never be given again.
@@ -114,7 +118,10 @@ impl Session {
             Statement::Truncate { table, if_exists } => self.truncate(table, *if_exists),
             Statement::File(statement) => self.file_statement(statement),
             Statement::Begin => {
-                self.transaction.get_or_insert_default();
+                self.transaction
+                    .get_or_insert_default()
+                    .began
+                    .get_or_insert_with(|| self.services.store.pin());
                 QueryResult::done()
             }
             Statement::Commit => self.commit().and_then(|()| QueryResult::done()),
@@ -144,9 +151,15 @@ impl Session {
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
-        self.transaction
-            .take()
-            .map_or(Ok(()), |transaction| self.services.store.commit(transaction))
+        self.transaction.take().map_or(Ok(()), |transaction| self.commit_own(transaction))
+    }
+
+    /// As the commit of the statement that is running.
+    pub(crate) fn commit_own(&self, transaction: Transaction) -> Result<()> {
+        if let Some(at) = self.services.store.commit_timed(transaction)? {
+            self.tally.lock().committed.get_or_insert([Timestamp(at.0 - 1), at])[1] = at;
+        }
+        Ok(())
     }
 
     /// For a lock that is taken while no other is held, so that the wait is sure to end.
@@ -174,7 +187,7 @@ impl Session {
         if open {
             self.transaction = Some(transaction);
         } else if outcome.is_ok() {
-            self.services.store.commit(transaction)?;
+            self.commit_own(transaction)?;
         }
         outcome
     }

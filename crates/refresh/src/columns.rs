@@ -7,12 +7,12 @@ use std::mem::discriminant;
 use std::ops::ControlFlow;
 
 use freshet_base::{Code, ColumnId, Error, Name, ObjectName, Result};
-use freshet_catalog::{DynamicTable, Object, TableColumn};
+use freshet_catalog::{Backfill, DynamicTable, Lifecycle, Object, TableColumn};
 use freshet_dialect::{Binder, BoundExpr, Context, Environment, SqlFunction, Table};
 use freshet_execute::plan;
 use freshet_storage::layout_of;
 use freshet_syntax::ast::{self, Expr};
-use freshet_syntax::{name_of, parse_exprs};
+use freshet_syntax::{name_of, parse_expr, parse_exprs};
 use freshet_types::{Column, SqlType};
 
 /// A column list that keeps each column as wide as it `is`, if the query `gives` a narrower one.
@@ -56,6 +56,10 @@ pub fn take_columns(table: &mut Object, given: &[Column]) -> Result<()> {
             "cannot change its type, for frozen rows would lose their values"
         } else if !retyped && names_it(&definition.frozen_where)? {
             "cannot be dropped, for it is in the frozen region's predicate"
+        } else if definition.lifecycle.as_ref().is_some_and(|it| it.reads(old.id)) {
+            "cannot be dropped or change its type, for the storage lifecycle policy reads it"
+        } else if retyped && definition.initialized && definition.is_custom() {
+            "cannot change its type, for a CUSTOM_INCREMENTAL table is never rebuilt"
         } else if !retyped && names_it(&cluster_by)? {
             "cannot be dropped, for it is in the clustering key"
         } else {
@@ -85,6 +89,48 @@ pub fn check_types(table: &DynamicTable, given: &[Column]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+pub fn check_backfill(backfill: &Backfill, columns: &[TableColumn]) -> Result<()> {
+    let misfit = backfill
+        .columns
+        .iter()
+        .zip(columns)
+        .find(|(old, new)| !TableColumn::fits(old.sql_type, new.sql_type));
+    let problem = match misfit {
+        _ if backfill.columns.len() != columns.len() => {
+            format!("it has {} columns, and not {}", backfill.columns.len(), columns.len())
+        }
+        Some((old, new)) => format!(
+            "its column {} is {}, and {} is {}",
+            old.name, old.sql_type, new.name, new.sql_type
+        ),
+        None => return Ok(()),
+    };
+    Err(Error::compilation(
+        Code::TYPE_MISMATCH,
+        format!("Cannot BACKFILL FROM {}: {problem}.", backfill.name),
+    ))
+}
+
+/// As [`bind_over_columns`], for the body of a policy.
+pub fn bind_policy(
+    lifecycle: &Lifecycle,
+    columns: &[TableColumn],
+    context: &Context,
+    clause: &str,
+) -> Result<BoundExpr> {
+    let passed =
+        lifecycle.columns.iter().filter_map(|id| columns.iter().find(|column| column.id == *id));
+    let row =
+        passed.map(|column| (column.to_column(), plan::column(column.id.0.to_string()))).collect();
+    let body = parse_expr(&lifecycle.rule.body)?;
+    Binder::new(&mut OneRow(clause), context).bind_with_parameters(
+        &body,
+        &lifecycle.rule.parameters,
+        row,
+        clause,
+    )
 }
 
 /// The bare names in a list of expressions.

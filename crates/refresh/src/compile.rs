@@ -10,17 +10,15 @@ use freshet_base::{
 };
 use freshet_catalog::{DynamicTable, Input, Object, Objects, Resolver};
 use freshet_delta::{Program, SourceId, source_table};
-use freshet_dialect::{
-    Binder, BoundQuery, Context, Dependence, Environment, Purpose, Read, SqlFunction, SqlView,
-    Table,
-};
-use freshet_storage::layout_of;
-use freshet_syntax::parse_query;
+use freshet_dialect::{Binder, BoundQuery, Context, Dependence, Purpose, Read};
+use freshet_storage::{TableScan, layout_of};
+use freshet_syntax::{parse_query, parse_refresh_dml};
 use freshet_types::{Column, KeyHash};
 
-use crate::columns::kept_wide;
+use crate::columns::{kept_wide, take_columns};
+use crate::custom::CustomInputs;
 use crate::mode::Eligibility;
-use crate::{find_function, find_view, sql_functions, sql_view};
+use crate::sources::{Custom, Provide, SourceFinder};
 
 /// The objects at a run's data timestamp, with the inputs that the run has since refreshed.
 #[derive(Default)]
@@ -46,7 +44,7 @@ impl RunObjects {
         Self { at_start, ..Self::default() }
     }
 
-    fn source(&self, resolver: &Resolver, name: &ObjectName) -> Result<Source> {
+    pub fn source(&self, resolver: &Resolver, name: &ObjectName) -> Result<Source> {
         let object = resolver.resolve(ObjectKind::Table, name)?;
         object.expect(ObjectKind::Table)?;
         let name = self.at_start.qualified_name(&object)?;
@@ -95,7 +93,7 @@ pub struct Compiled {
     pub sources: Vec<Source>,
     pub inlined: Vec<Source>,
     pub columns: Vec<Column>,
-    /// `None` for a FULL table, which is bound anew for each refresh.
+    /// `None` for a FULL or CUSTOM_INCREMENTAL table, which is bound anew for each refresh.
     pub program: Option<Program>,
     pub signature: String,
     pub reads_clock: bool,
@@ -110,7 +108,7 @@ impl Compiled {
         let (Bound { sources, inlined, query }, definition) =
             (bound, table.as_dynamic_table()?.clone());
         let program = match definition.mode {
-            RefreshMode::Full => None,
+            RefreshMode::Full | RefreshMode::CustomIncremental => None,
             _ => Some(
                 Eligibility::of(objects, table, &query)?
                     .into_program(Code::NO_LONGER_INCREMENTAL)?,
@@ -129,12 +127,11 @@ impl Compiled {
                     }));
             }
         }
-        // A view that is replaced gets a new id, but a function is changed in place.
-        parts.extend(
-            inlined
-                .iter()
-                .map(|Source { object, .. }| format!("{} {:?}", object.id.0, object.overloads())),
-        );
+        // A view that is replaced gets a new id, but a function is changed in place. A clone of
+        // either counts as its original.
+        parts.extend(inlined.iter().map(|Source { object, .. }| {
+            format!("{} {:?}", object.clone_group.unwrap_or(object.id).0, object.overloads())
+        }));
         Ok(Self {
             sources,
             inlined,
@@ -174,8 +171,6 @@ pub fn placeholder(id: SourceId, source: &Object) -> Result<Arc<dyn TableProvide
     Ok(source_table(id, layout_of(source.columns()).schema().clone()))
 }
 
-type Provide<'a> = &'a dyn Fn(SourceId, &Object) -> Result<Arc<dyn TableProvider>>;
-
 /// Binds the query of `table` as its owner would at time `now`.
 pub fn bind(
     objects: &RunObjects,
@@ -183,6 +178,17 @@ pub fn bind(
     now: Timestamp,
     purpose: Purpose,
     provide: Provide,
+) -> Result<Bound> {
+    bind_with(objects, table, now, purpose, provide, CustomInputs::default())
+}
+
+pub fn bind_with(
+    objects: &RunObjects,
+    table: &Object,
+    now: Timestamp,
+    purpose: Purpose,
+    provide: Provide,
+    inputs: CustomInputs,
 ) -> Result<Bound> {
     let DynamicTable { query, columns, declared_columns, namespace, warehouse, time_zone, .. } =
         table.as_dynamic_table()?;
@@ -202,13 +208,29 @@ pub fn bind(
     };
     let declared: Vec<_> =
         declared_columns.iter().map(|column| (column.name.clone(), column.sql_type)).collect();
-    let (query, found, inlined) = (parse_query(query)?, Vec::new(), Vec::new());
-    let mut finder = SourceFinder { objects, resolver, provide, found, inlined };
-    let mut bound = Binder::new(&mut finder, &context).bind_definition(&query, &declared)?;
-    if let Some(wide) = kept_wide(columns, &bound.columns) {
-        finder.inlined.clear();
-        bound = Binder::new(&mut finder, &context).bind_definition(&query, &wide)?;
-    }
+    let mut finder = SourceFinder::new(objects, resolver, provide);
+    let bound = if table.as_dynamic_table()?.is_custom() {
+        let typed = declared
+            .into_iter()
+            .filter_map(|(name, sql_type)| Some(Column { name, sql_type: sql_type? }));
+        let mut table = table.clone();
+        take_columns(&mut table, &Vec::from_iter(typed))?;
+        let target = finder
+            .custom
+            .insert(Custom { table, context: &context, inputs })
+            .own_table(TableScan::located);
+        Binder::new(&mut finder, &context).bind_refresh_dml(&parse_refresh_dml(query)?, target)?
+    } else {
+        let query = parse_query(query)?;
+        let bound = Binder::new(&mut finder, &context).bind_definition(&query, &declared)?;
+        match kept_wide(columns, &bound.columns) {
+            Some(wide) => {
+                finder.inlined.clear();
+                Binder::new(&mut finder, &context).bind_definition(&query, &wide)?
+            }
+            None => bound,
+        }
+    };
     if finder.found.is_empty() {
         return Err(Error::compilation(
             Code::INVALID_PIPELINE,
@@ -216,48 +238,4 @@ pub fn bind(
         ));
     }
     Ok(Bound { sources: finder.found, inlined: finder.inlined, query: bound })
-}
-
-struct SourceFinder<'a> {
-    objects: &'a RunObjects,
-    resolver: Resolver,
-    provide: Provide<'a>,
-    found: Vec<Source>,
-    inlined: Vec<Source>,
-}
-
-impl SourceFinder<'_> {
-    fn inline<T>(
-        &mut self,
-        object: Arc<Object>,
-        read: fn(&Objects, &Object) -> Result<T>,
-    ) -> Result<T> {
-        let objects = &self.resolver.objects;
-        self.inlined
-            .push(Source { name: objects.qualified_name(&object)?, object: object.clone() });
-        read(objects, &object)
-    }
-}
-
-impl Environment for SourceFinder<'_> {
-    fn view(&mut self, name: &ObjectName) -> Result<Option<SqlView>> {
-        find_view(&self.resolver, name).map(|view| self.inline(view, sql_view)).transpose()
-    }
-
-    fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
-        let function = find_function(&self.resolver, name);
-        function.map_or(Ok(Vec::new()), |function| self.inline(function, sql_functions))
-    }
-
-    fn table(&mut self, name: &ObjectName) -> Result<Table> {
-        let source = self.objects.source(&self.resolver, name)?;
-        let known = self.found.iter().position(|other| other.object.id == source.object.id);
-        let table = Table {
-            name: (&source.name).into(),
-            columns: source.object.columns().iter().map(|column| column.to_column()).collect(),
-            provider: (self.provide)(SourceId(known.unwrap_or(self.found.len())), &source.object)?,
-        };
-        self.found.extend(known.is_none().then_some(source));
-        Ok(table)
-    }
 }

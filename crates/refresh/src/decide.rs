@@ -27,13 +27,15 @@ pub struct SourceFacts<'a> {
     pub name: &'a QualifiedName,
     pub id: ObjectId,
     pub rows: u64,
+    /// It has changed, and how is no longer known.
+    pub expired: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     NoData,
     Incremental,
-    /// The first refresh, or any of a FULL table.
+    /// The first refresh, or any of a FULL or CUSTOM_INCREMENTAL table.
     Build,
     Reinitialize {
         reason: String,
@@ -57,6 +59,7 @@ impl Decision {
         match self {
             Self::NoData => Action::NoData,
             Self::Reinitialize { .. } | Self::Overwrite { .. } => Action::Reinitialize,
+            Self::Build if mode == RefreshMode::CustomIncremental => Action::CustomIncremental,
             Self::Build if mode == RefreshMode::Full => Action::Full,
             Self::Build | Self::Incremental => Action::Incremental,
         }
@@ -65,6 +68,9 @@ impl Decision {
 
 pub fn decide(facts: &Facts) -> Decision {
     let Some(contents) = facts.contents else { return Decision::Build };
+    if facts.mode == RefreshMode::CustomIncremental {
+        return if facts.changed { Decision::Build } else { Decision::NoData };
+    }
     if let Some(reason) = facts.pending_rebuild {
         return Decision::Reinitialize { reason: reason.to_owned() };
     }
@@ -78,6 +84,9 @@ pub fn decide(facts: &Facts) -> Decision {
     if let Some((_, replaced)) = sources.find(|(place, source)| consumed(*place) != Some(source.id))
     {
         return rebuild(format!("Source {} was replaced.", replaced.name));
+    }
+    if let Some(SourceFacts { name, .. }) = facts.sources.iter().find(|source| source.expired) {
+        return rebuild(format!("The history of {name} since the last refresh has expired."));
     }
     if let Some(reason) = facts.obstacle {
         return rebuild(reason.to_owned());
@@ -123,7 +132,7 @@ mod tests {
         spoil(&mut contents);
         let [database, schema, name] = ["D", "S", "T"].map(Name::exact);
         let name = &QualifiedName { database, schema, name };
-        let sources = vec![SourceFacts { name, id: ObjectId(7), rows }];
+        let sources = vec![SourceFacts { name, id: ObjectId(7), rows, expired: false }];
         let facts = Facts {
             mode,
             contents: Some(&contents),

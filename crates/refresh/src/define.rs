@@ -3,13 +3,14 @@
 
 use freshet_base::{Code, Error, Name, ObjectKind, RefreshMode, Result, TargetLag, Timestamp};
 use freshet_catalog::{
-    DeclaredColumn, Definition, DynamicTable, Object, Resolver, Revision, TableColumn,
+    Backfill, DeclaredColumn, Definition, DynamicTable, Namespace, Object, Resolver, Revision,
+    TableColumn,
 };
 use freshet_syntax::{NewDynamicTable, Setting, parse_query};
 use freshet_types::TimeZone;
 
 use crate::Region;
-use crate::columns::take_columns;
+use crate::columns::{check_backfill, take_columns};
 use crate::compile::{Bound, RunObjects, bind_to_placeholders};
 use crate::frozen::check_region;
 use crate::mode::resolve_mode;
@@ -23,11 +24,21 @@ pub struct Definer<'a> {
     pub now: Timestamp,
 }
 
+/// BACKFILL FROM and START AT, as the session has resolved them.
+#[derive(Default)]
+pub struct Past {
+    pub backfill: Option<Backfill>,
+    pub starts_at: Option<Timestamp>,
+}
+
 impl Definer<'_> {
     /// `table` has its id, name, place and options, and gets its definition.
-    pub fn create(&self, table: &mut Object, written: &NewDynamicTable) -> Result<()> {
+    pub fn create(&self, table: &mut Object, written: &NewDynamicTable, past: Past) -> Result<()> {
         let bound = self.define(table, written, self.time_zone)?;
         take_columns(table, &bound.query.columns)?;
+        past.backfill.iter().try_for_each(|backfill| check_backfill(backfill, table.columns()))?;
+        let definition = table.as_dynamic_table_mut()?;
+        (definition.backfill, definition.starts_at) = (past.backfill, past.starts_at);
         self.finish(table, written, &bound)
     }
 
@@ -45,6 +56,16 @@ impl Definer<'_> {
         if written.initialize.is_some_and(|initialize| initialize != before.initialize) {
             return Err(unalterable("change INITIALIZE"));
         }
+        if written.is_custom != before.is_custom() {
+            return Err(unalterable("change to or from CUSTOM_INCREMENTAL"));
+        }
+        let backfill = written.backfill.as_ref().map(|(name, _)| &name.name);
+        if backfill
+            .is_some_and(|name| before.backfill.as_ref().is_none_or(|it| it.name.name != *name))
+        {
+            return Err(unalterable("change BACKFILL FROM"));
+        }
+        table.clone_group = old.clone_group;
         (table.id, table.created_at, table.tags) = (old.id, old.created_at, old.tags.clone());
         table.owner = old.owner.clone();
         table.options.change_tracking =
@@ -57,6 +78,9 @@ impl Definer<'_> {
             columns: before.columns.clone(),
             last_column: before.last_column,
             keys: before.keys.clone(),
+            lifecycle: before.lifecycle.clone(),
+            backfill: before.backfill.clone(),
+            starts_at: before.starts_at,
             initialize: before.initialize,
             initialized: before.initialized,
             pending_rebuild: before.pending_rebuild.clone(),
@@ -70,6 +94,13 @@ impl Definer<'_> {
         check_order(old.columns(), table.columns())?;
         self.finish(table, written, &bound)?;
 
+        if before.is_custom() {
+            let now = table.as_dynamic_table_mut()?;
+            if now.query != before.query {
+                now.pending_rebuild = Some("The DML changed.".to_owned());
+            }
+            return self.follow(now, before, false);
+        }
         let same_query = parse_query(&before.query)? == parse_query(&written.query)?;
         let now = table.as_dynamic_table_mut()?;
         if same_query && now.configured_mode == RefreshMode::Auto {
@@ -99,8 +130,9 @@ impl Definer<'_> {
         if now.target_lag != before.target_lag {
             check_pipeline(&self.resolver.objects, table)?;
         }
-        if now.frozen_where.is_some()
-            && (&now.frozen_where, &now.keys) != (&before.frozen_where, &before.keys)
+        if (now.frozen_where.is_some() || now.lifecycle.is_some())
+            && (&now.frozen_where, &now.keys, &now.lifecycle)
+                != (&before.frozen_where, &before.keys, &before.lifecycle)
         {
             let bound = bind_to_placeholders(&self.objects(), table)?;
             let mut current = table.clone();
@@ -157,6 +189,12 @@ impl Definer<'_> {
             query: written.query.clone(),
             time_zone,
             configured_mode: written.refresh_mode,
+            mode: if written.is_custom {
+                RefreshMode::CustomIncremental
+            } else {
+                RefreshMode::Auto
+            },
+            defined_in: Namespace::around(&self.resolver.objects.qualified_name(table)?),
             requires_user: written.requires_user,
             initialize: written.initialize.unwrap_or_default(),
             revised_at: self.now,
@@ -201,17 +239,27 @@ impl Definer<'_> {
 
     fn follow(&self, now: &mut DynamicTable, before: &DynamicTable, renamed: bool) -> Result<()> {
         now.revise(before, renamed, self.now);
-        if before.initialized
-            && now.frozen_where != before.frozen_where
-            && let Some(old) = Region::of(before, self.now)?
-            && !Region::of(now, self.now)?.is_some_and(|new| new.covers(&old))
+        if !before.initialized {
+            return Ok(());
+        }
+        if now.frozen_where != before.frozen_where
+            && let Some(old) = Region::frozen(before, self.now)?
+            && !Region::frozen(now, self.now)?.is_some_and(|new| new.covers(&old))
         {
             now.pending_rebuild.get_or_insert_with(|| THAWED.to_owned());
+        }
+        if now.lifecycle != before.lifecycle {
+            let expired =
+                |it: &DynamicTable| Region::expired(it.lifecycle.as_deref(), &it.columns, self.now);
+            if !expired(now)?.zip(expired(before)?).is_some_and(|(new, old)| new.covers(&old)) {
+                now.pending_rebuild.get_or_insert_with(|| POLICY_CHANGED.to_owned());
+            }
         }
         Ok(())
     }
 }
 
+pub const POLICY_CHANGED: &str = "Storage lifecycle policy added, changed or removed.";
 pub(crate) const THAWED: &str = "Frozen region changed or removed.";
 
 /// The columns that stay must keep their order, and come before the new ones.

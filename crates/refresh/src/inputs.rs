@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, Timestamp};
-use freshet_catalog::{ChangedInput, Contents, Object};
+use freshet_catalog::{ChangedInput, Object};
 use freshet_delta::{SourceId, Volume};
 use freshet_storage::{Changes, Layout, Store, Version, layout_of};
 
@@ -25,7 +25,13 @@ pub struct Inputs {
 pub struct SourceView {
     pub id: ObjectId,
     pub layout: Layout,
+    /// `None` if none has been consumed.
+    pub from: Option<Timestamp>,
     pub to: Timestamp,
+    /// It has changed, and how is no longer known.
+    pub expired: bool,
+    /// It has changes that the refresh must see.
+    pub written: bool,
     pub before: Arc<Version>,
     pub current: Arc<Version>,
     pub changes: Changes,
@@ -35,23 +41,27 @@ impl SourceView {
     pub fn new(
         store: &Store,
         source: &Object,
-        contents: Option<&Contents>,
+        consumed: Option<Timestamp>,
         to: Timestamp,
     ) -> Result<Self> {
-        let from = contents.and_then(|contents| contents.consumed(source.id)).unwrap_or(to);
+        let from = consumed.unwrap_or(to);
         if from > to {
             return Err(Error::new(
                 Code::CONFLICT,
                 format!("{} has been read at a later time.", source.name),
             ));
         }
+        let changes = store.changes(source.id, from, to)?;
         Ok(Self {
+            written: changes.rows() > 0,
             id: source.id,
             layout: layout_of(source.columns()),
+            from: consumed,
             to,
+            expired: false,
             before: store.version(source.id, from)?,
             current: store.version(source.id, to)?,
-            changes: store.changes(source.id, from, to)?,
+            changes,
         })
     }
 
@@ -93,15 +103,13 @@ impl Inputs {
     /// The sources that have been written to.
     pub fn changed(&self) -> Vec<ChangedInput> {
         let sources = self.compiled.sources.iter().zip(&self.sources);
-        let changed = sources.filter(|(_, view)| view.changes.rows() > 0).map(|(source, view)| {
-            ChangedInput {
-                name: source.name.clone(),
-                is_dynamic: source.object.kind() == ObjectKind::DynamicTable,
-                inserted_rows: view.changes.inserted.rows(),
-                deleted_rows: view.changes.deleted.rows(),
-                added_segments: view.current.segments_not_in(&view.before),
-                removed_segments: view.before.segments_not_in(&view.current),
-            }
+        let changed = sources.filter(|(_, view)| view.written).map(|(source, view)| ChangedInput {
+            name: source.name.clone(),
+            is_dynamic: source.object.kind() == ObjectKind::DynamicTable,
+            inserted_rows: view.changes.inserted.rows(),
+            deleted_rows: view.changes.deleted.rows(),
+            added_segments: view.current.segments_not_in(&view.before),
+            removed_segments: view.before.segments_not_in(&view.current),
         });
         changed.collect()
     }

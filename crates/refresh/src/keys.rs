@@ -33,6 +33,7 @@ fn derive(
     table: &Object,
     known: &HashMap<ObjectId, Vec<ColumnId>>,
 ) -> Option<Vec<ColumnId>> {
+    table.as_dynamic_table().ok().filter(|it| !it.is_custom())?;
     let objects = RunObjects::new(objects.clone());
     let bound = bind(&objects, table, Timestamp::default(), Purpose::Refresh, &placeholder).ok()?;
     let key_of = |source: &Object| {

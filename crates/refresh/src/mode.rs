@@ -55,6 +55,9 @@ pub fn resolve_mode(
     query: &BoundQuery,
 ) -> Result<(RefreshMode, Option<String>)> {
     let asked = table.as_dynamic_table()?.configured_mode;
+    if table.as_dynamic_table()?.is_custom() {
+        return Ok((RefreshMode::CustomIncremental, None));
+    }
     if asked == RefreshMode::Full {
         return Ok((asked, None));
     }

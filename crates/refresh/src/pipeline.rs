@@ -23,7 +23,8 @@ pub fn reads_of(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(Arc<Objec
     };
     // What a view or a function reads today is known only by binding it.
     let is_view = |input: &Input| find_view(&resolver, &(&input.name).into()).is_some();
-    if (definition.indirect || definition.inputs.iter().any(is_view))
+    let moved = definition.defined_in != resolver.namespace;
+    if (definition.indirect || moved || definition.inputs.iter().any(is_view))
         && let Ok(bound) = bind_to_placeholders(&RunObjects::new(objects.clone()), table)
         && let Ok(inputs) = bound.inputs()
     {

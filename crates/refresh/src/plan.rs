@@ -8,7 +8,8 @@ use freshet_catalog::{ChangedInput, Contents, Object, Resolver};
 use freshet_schedule::Graph;
 
 use crate::columns::{check_types, take_columns};
-use crate::compile::{Compiled, RunObjects};
+use crate::compile::{Compiled, RunObjects, Source};
+use crate::custom;
 use crate::decide::{Decision, Facts, SourceFacts, decide};
 use crate::evolve::obstacle;
 use crate::inputs::{Inputs, SourceView};
@@ -51,8 +52,7 @@ impl Planner<'_> {
                 }
             })?;
         let table = self.refreshed_table(&compiled)?;
-        let sources =
-            compiled.sources.iter().map(|source| self.view_of(&source.object, data_timestamp));
+        let sources = compiled.sources.iter().map(|source| self.view_of(source, data_timestamp));
         let sources = sources.collect::<Result<_>>()?;
         let last = self.contents.map_or(data_timestamp, |contents| contents.data_timestamp);
         let mut inputs = Inputs { compiled, sources, data_timestamps: [last, data_timestamp] };
@@ -93,8 +93,9 @@ impl Planner<'_> {
         Ok(Arc::new(table))
     }
 
-    fn view_of(&self, source: &Object, data_timestamp: Timestamp) -> Result<SourceView> {
-        let version = match (self.objects.upstream.get(&source.id), source.as_dynamic_table()) {
+    /// The version of `source` that the refresh reads.
+    fn version_of(&self, source: &Object, data_timestamp: Timestamp) -> Result<Timestamp> {
+        Ok(match (self.objects.upstream.get(&source.id), source.as_dynamic_table()) {
             (Some(reached), _) => reached.version,
             (None, Ok(_)) if !self.graph.beyond_boundary(self.table.id).contains(&source.id) => {
                 let message = format!("{} became a source during the refresh.", source.name);
@@ -108,13 +109,46 @@ impl Planner<'_> {
                 return Err(Error::new(Code::NOT_INITIALIZED, message));
             }
             (None, _) => data_timestamp,
+        })
+    }
+
+    fn view_of(&self, source: &Source, data_timestamp: Timestamp) -> Result<SourceView> {
+        let (store, object) = (&self.refresher.store, &*source.object);
+        let (to, is_custom) =
+            (self.version_of(object, data_timestamp)?, self.table.as_dynamic_table()?.is_custom());
+        let from = match is_custom {
+            true => custom::start_of(store.catalog(), self.table, self.contents, source)?,
+            false => self.contents.and_then(|contents| contents.consumed(object.id)),
         };
-        SourceView::new(&self.refresher.store, source, self.contents, version)
+        let is_overdue =
+            |from| from + self.objects.at_start.retention(object).for_readers() < data_timestamp;
+        let view = SourceView::new(store, object, from, to).and_then(|view| match from {
+            // APPEND_ONLY shows a row that has been deleted again.
+            Some(from) if is_custom => {
+                Ok(SourceView { written: store.was_written(object.id, from, to)?, ..view })
+            }
+            _ => Ok(view),
+        });
+        match view {
+            Ok(view) if !view.written || !from.is_some_and(is_overdue) => Ok(view),
+            Err(error) if error.code() != Code::OUTSIDE_RETENTION => Err(error),
+            _ if is_custom => {
+                let since = self.contents.map_or(
+                    "START AT",
+                    |_| "the last refresh, and only CREATE OR REPLACE can go on",
+                );
+                let message = format!("The history of {} has expired since {since}.", source.name);
+                Err(Error::new(Code::SOURCE_HISTORY_EXPIRED, message))
+            }
+            _ => Ok(SourceView { expired: true, ..SourceView::new(store, object, None, to)? }),
+        }
     }
 
     fn decide(&self, inputs: &mut Inputs, written: bool) -> Result<Decision> {
         let (definition, compiled) = (self.table.as_dynamic_table()?, inputs.compiled.clone());
-        let recompiled = self.contents.filter(|contents| contents.signature != compiled.signature);
+        let recompiled = self
+            .contents
+            .filter(|contents| contents.signature != compiled.signature && !definition.is_custom());
         let catalog = self.refresher.store.catalog();
         let obstacle = match recompiled.filter(|_| definition.pending_rebuild.is_none()) {
             Some(contents) => obstacle(catalog, self.objects, self.table, contents, &compiled)?,
@@ -127,6 +161,7 @@ impl Planner<'_> {
                 name: &source.name,
                 id: view.id,
                 rows: view.current.rows(),
+                expired: view.expired,
             });
             decide(&Facts {
                 mode: definition.mode,
@@ -134,7 +169,10 @@ impl Planner<'_> {
                 sources: sources.collect(),
                 pending_rebuild: definition.pending_rebuild.as_deref(),
                 obstacle: obstacle.as_deref(),
-                changed: written || pending || compiled.reads_clock || recompiled.is_some(),
+                changed: written
+                    || pending
+                    || (compiled.reads_clock && !definition.is_custom())
+                    || recompiled.is_some(),
                 changed_share: inputs.changed_share(),
             })
         };

@@ -2,21 +2,25 @@
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Code, Error, ErrorKind, Interrupt, ObjectId, Result};
-use freshet_catalog::{Contents, IndexUse, Object, Outcome, RefreshRecord, RefreshStatistics};
+use freshet_catalog::{
+    Contents, IndexUse, Object, Outcome, RefreshRecord, RefreshStatistics, TableColumn,
+};
 use freshet_delta::{Program, Resources, Table, Tables, Work};
 use freshet_dialect::Purpose;
-use freshet_execute::Executor;
-use freshet_storage::{Edit, Layout, MergeKey, Store, Transaction, Version, layout_of};
+use freshet_execute::{Executor, plan};
+use freshet_storage::{Edit, Layout, MergeKey, Store, TableScan, Transaction, Version, layout_of};
 
-use crate::Region;
 use crate::activity::Listing;
+use crate::columns::check_backfill;
 use crate::compile::bind;
 use crate::decide::Decision;
 use crate::define::THAWED;
 use crate::inputs::Inputs;
 use crate::plan::{Plan, Planner};
 use crate::workspace::Workspace;
+use crate::{Region, custom};
 
 pub struct Refresh<'a> {
     planner: Planner<'a>,
@@ -161,6 +165,20 @@ impl<'a> Refresh<'a> {
         let resources = self.resources();
         let workspace =
             Workspace::new(self.store, &resources, &self.inputs, &prepared.contents.helpers)?;
+        let (before, backfill) = (self.store.latest(self.table.id)?, self.backfill()?);
+        if self.table.as_dynamic_table()?.is_custom() {
+            let mut edit = backfill.map(|rows| self.write(rows)).transpose()?.unwrap_or_default();
+            let own = Arc::new(before.apply(&edit)?);
+            edit.extend(custom::run(
+                self.store,
+                &self.executor,
+                self.planner.objects,
+                &self.table,
+                &self.inputs,
+                own,
+            )?);
+            return self.stage(workspace, None, &before, edit, prepared);
+        }
         let rows = match program {
             Some(program) if bare => program.query(&workspace, &resources)?,
             Some(program) => program.build(&workspace, &resources)?,
@@ -171,16 +189,44 @@ impl<'a> Refresh<'a> {
                 bind(objects, table, now, Purpose::Refresh, &provide)?.query.plan
             }
         };
-        let before = self.store.latest(self.table.id)?;
-        let (mut edit, rows) =
-            match self.region.as_ref().filter(|_| self.planner.contents.is_some()) {
-                Some(region) => {
-                    (region.delete_active(&before, &self.executor)?, region.active_rows(rows)?)
-                }
-                None => (before.delete_all(), rows),
-            };
-        edit.extend(self.executor.run(rows, || self.store.writer(&self.layout))?.finish()?);
+        let (mut edit, rows) = match (&self.region, backfill) {
+            (Some(region), Some(old)) => {
+                (self.write(region.frozen_rows(old)?)?, region.active_rows(rows)?)
+            }
+            (Some(region), None) if self.planner.contents.is_some() => {
+                (region.delete_active(&before, &self.executor)?, region.active_rows(rows)?)
+            }
+            _ => (before.delete_all(), rows),
+        };
+        edit.extend(self.write(rows)?);
         self.stage(workspace, equipped, &before, edit, prepared)
+    }
+
+    fn write(&self, rows: LogicalPlan) -> Result<Edit> {
+        self.executor.run(rows, || self.store.writer(&self.layout))?.finish()
+    }
+
+    /// The rows of BACKFILL FROM, in the first refresh.
+    fn backfill(&self) -> Result<Option<LogicalPlan>> {
+        let backfill = self.table.as_dynamic_table()?.backfill.as_ref();
+        let Some(backfill) = backfill.filter(|_| self.planner.contents.is_none()) else {
+            return Ok(None);
+        };
+        check_backfill(backfill, self.table.columns())?;
+        let catalog = self.store.catalog();
+        if catalog.object_at(backfill.table, backfill.at)?.is_none() {
+            return Err(Error::new(
+                Code::OUTSIDE_RETENTION,
+                format!("{} is no longer there to backfill from.", backfill.name),
+            ));
+        }
+        let widened = backfill.columns.iter().zip(self.table.columns());
+        let widened = Vec::from_iter(
+            widened.map(|(old, new)| TableColumn { sql_type: new.sql_type, ..old.clone() }),
+        );
+        let scan =
+            TableScan::new(self.store.version(backfill.table, backfill.at)?, layout_of(&widened));
+        plan::scan("backfill", Arc::new(scan)).map(Some)
     }
 
     /// Adds the edits of the table and its helpers to `prepared`. First it builds the indexes that

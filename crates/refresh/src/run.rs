@@ -9,7 +9,7 @@ use freshet_base::{Error, Name, ObjectId, Result, STACK_BYTES, Timestamp};
 use freshet_catalog::{Object, Objects, RefreshRecord, Trigger};
 use freshet_delta::Work;
 use freshet_schedule::Graph;
-use freshet_storage::Patience;
+use freshet_storage::{Patience, Pin};
 
 use crate::Refresher;
 use crate::attempt::Turn;
@@ -72,6 +72,7 @@ pub struct Run<'a> {
     occasion: Occasion<'a>,
     /// Each after its inputs.
     turns: Vec<Turn<'a>>,
+    pin: Pin,
 }
 
 impl<'a> Run<'a> {
@@ -82,6 +83,7 @@ impl<'a> Run<'a> {
         newcomer: Option<Newcomer>,
     ) -> Result<Self> {
         let (store, _in_order) = (&refresher.store, refresher.starting.lock());
+        let pin = store.pin();
         let (began_at, snapshot) = (store.catalog().clock().now(), store.snapshot());
         let objects = match &newcomer {
             Some(Newcomer { table, .. }) => Arc::new(snapshot.objects.with(table.clone())?),
@@ -100,13 +102,13 @@ impl<'a> Run<'a> {
             newcomer,
         };
         let turns = order.into_iter().map(|table| Turn::queue(&occasion, table));
-        Ok(Self { turns: turns.collect::<Result<_>>()?, occasion })
+        Ok(Self { turns: turns.collect::<Result<_>>()?, occasion, pin })
     }
 
     /// A failed refresh is in its report, and is no error of the run. `ended` hears of each table
     /// once that is free again.
     pub fn finish(self, ended: impl Fn(&Refreshed) + Sync) -> Result<HashMap<ObjectId, Refreshed>> {
-        let Self { occasion, turns: mut waiting } = self;
+        let Self { occasion, turns: mut waiting, pin: _pin } = self;
         let (occasion, graph, ended) = (&occasion, &*occasion.graph, &ended);
         let is_chain = waiting
             .windows(2)

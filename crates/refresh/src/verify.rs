@@ -44,8 +44,11 @@ impl Verification {
 impl Refresher {
     /// It changes nothing, and leaves out frozen rows. Refreshes of the table wait for it.
     pub fn verify(&self, table: ObjectId, patience: &Patience) -> Result<Verification> {
-        let (lock, executor) =
-            (self.store.request_lock(table), self.executor.under(patience.interrupt.clone()));
+        let (_pin, lock, executor) = (
+            self.store.pin(),
+            self.store.request_lock(table),
+            self.executor.under(patience.interrupt.clone()),
+        );
         lock.wait(patience)?;
         let objects = RunObjects::new(self.store.catalog().objects());
         let (table, progress) =
@@ -56,6 +59,9 @@ impl Refresher {
         let contents = progress.as_ref().and_then(|progress| progress.contents.as_ref());
         let contents =
             contents.ok_or_else(|| refusal(Code::NOT_INITIALIZED, "it is not initialized"))?;
+        if table.as_dynamic_table()?.is_custom() {
+            return Err(refusal(Code::UNSUPPORTED, "CUSTOM_INCREMENTAL has no query"));
+        }
         let compiled = self.compile(&objects, table)?;
         let consumed = contents.frontier.iter().map(|(id, _)| *id);
         if contents.signature != compiled.signature

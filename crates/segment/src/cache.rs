@@ -19,7 +19,8 @@ const MAX_MAPPED_BLOCKS: u64 = 32_000;
 const MAX_MAPPED_INDEXES: u64 = 8000;
 const RECENTLY_DEPARTED: usize = 128;
 
-type IndexKey = (SegmentId, Vec<ColumnId>);
+/// With [`Layout::index_name`].
+type IndexKey = (SegmentId, [u64; 2]);
 
 pub struct Caches {
     pub footers: Cache<SegmentId, Footer>,

@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use freshet_base::{ColumnId, Result, SegmentId, Sizes};
-use freshet_types::KeyHash;
 
 use crate::cache::Caches;
+use crate::layout::hash_ids;
 
-/// Names new segments, and holds the small ones once they are committed.
+/// Names new segments, and holds the small ones and all checksums once they are committed.
 pub trait InlineSource: Send + Sync {
     fn new_id(&self) -> SegmentId;
     fn load(&self, id: SegmentId) -> Result<Bytes>;
+    fn checksums(&self, id: SegmentId) -> Result<Bytes>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,36 +33,51 @@ pub struct SegmentFolder {
 }
 
 impl SegmentFolder {
-    /// Removes what a crash left in `segments`: all but the files of `committed`. `blocks` is an
-    /// empty folder for this process alone.
+    /// `blocks` is an empty folder for this process alone.
     pub fn open(
         segments: PathBuf,
         blocks: PathBuf,
-        committed: &HashSet<SegmentId>,
         source: Arc<dyn InlineSource>,
         budget: CacheBudget,
         sizes: Sizes,
     ) -> Result<Arc<Self>> {
         fs::create_dir_all(&segments)?;
-        for entry in fs::read_dir(&segments)? {
-            let path = entry?.path();
-            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            let id = name.split('.').next().and_then(|id| id.parse().ok()).map(SegmentId);
-            if name.ends_with(PARTIAL) || id.is_some_and(|id| !committed.contains(&id)) {
-                fs::remove_file(&path)?;
-            }
-        }
         Ok(Arc::new(Self { segments, blocks, sizes, source, caches: Caches::new(budget) }))
     }
 
-    pub(crate) fn data_path(&self, id: SegmentId) -> PathBuf {
+    /// Removes what a crash left, and indexes on none of `keys`. Nothing may be writing.
+    pub fn sweep(&self, committed: &HashSet<SegmentId>, keys: &[Vec<ColumnId>]) -> Result<()> {
+        let keys: HashSet<_> = keys.iter().map(|key| format!("{:016x}", hash_ids(key))).collect();
+        self.remove_files(|name| match name {
+            [.., "partial"] => true,
+            [_, key, _, "index"] if !keys.contains(*key) => true,
+            _ => id_in(name).is_some_and(|id| !committed.contains(&id)),
+        })
+    }
+
+    /// Removes segments that nothing can read any longer, with their indexes.
+    pub fn remove(&self, ids: &HashSet<SegmentId>) -> Result<()> {
+        self.caches.forget(ids);
+        self.remove_files(|name| id_in(name).is_some_and(|id| ids.contains(&id)))
+    }
+
+    /// `goes` is given the parts of a name between its dots.
+    fn remove_files(&self, goes: impl Fn(&[&str]) -> bool) -> Result<()> {
+        for entry in fs::read_dir(&self.segments)? {
+            let entry = entry?;
+            if goes(&Vec::from_iter(entry.file_name().to_string_lossy().split('.'))) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn data_path(&self, id: SegmentId) -> PathBuf {
         self.segments.join(format!("{}.parquet", id.0))
     }
 
-    /// A key can have a thousand columns, so the name holds a hash of their ids.
-    pub(crate) fn index_path(&self, id: SegmentId, key: &[ColumnId]) -> PathBuf {
-        let ids: Vec<u8> = key.iter().flat_map(|column| column.0.to_le_bytes()).collect();
-        self.segments.join(format!("{}.{:032x}.index", id.0, KeyHash::of_bytes(&ids).0))
+    pub(crate) fn index_path(&self, id: SegmentId, [ids, backfills]: [u64; 2]) -> PathBuf {
+        self.segments.join(format!("{}.{ids:016x}.{backfills:x}.index", id.0))
     }
 
     /// Lets the caches drop segments that have left their tables, although there is room for them.
@@ -84,6 +100,13 @@ impl SegmentFolder {
 }
 
 const PARTIAL: &str = ".partial";
+
+fn id_in(name: &[&str]) -> Option<SegmentId> {
+    match name {
+        [id, .., "parquet" | "index"] => id.parse().ok().map(SegmentId),
+        _ => None,
+    }
+}
 
 /// Makes the names in `folder` durable.
 pub fn sync_folder(folder: &Path) -> Result<()> {

@@ -8,18 +8,21 @@
 //! | directory | a `u32` per bucket and one more: where its entries start |
 //! | entries | a `u128` per distinct key, sorted: the top 96 bits of its hash, then a reference |
 //! | lists | for each repeated key, `u32`s: a count, then that many positions |
+//! | checksums | in a file: those of all the above, as for a segment, and then its length as a `u64` |
 //!
 //! A key's bucket is the top bits of its hash. A reference is the position itself or, with its top
 //! bit set, an offset in `lists`. So a probe touches two cache lines, however skewed the keys are,
 //! and reads no column: among a billion keys, the chance of a false match is about 10⁻²⁰.
 
 use std::hint::black_box;
-use std::io::Write;
+use std::io::{BufWriter, Seek, Write};
 
 use bytes::Bytes;
 use freshet_base::{Error, Result};
 use freshet_types::KeyHash;
 use rayon::prelude::*;
+
+use crate::checksum::{Summing, checksums_of};
 
 const MAGIC: u32 = u32::from_le_bytes(*b"FXI1");
 const HEADER_BYTES: usize = 16;
@@ -67,6 +70,14 @@ pub fn write(mut entries: Vec<u128>, out: &mut impl Write) -> Result<()> {
     Ok(out.flush()?)
 }
 
+pub fn write_file(entries: Vec<u128>, file: &mut (impl Write + Seek)) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 20, Summing::new(file));
+    write(entries, &mut out)?;
+    let (file, checksums) = out.into_parts().0.finish();
+    let length = file.stream_position()?;
+    Ok(file.write_all(&[&checksums[..], &length.to_le_bytes()].concat())?)
+}
+
 pub struct Index {
     bits: u32,
     directory: Bytes,
@@ -75,6 +86,15 @@ pub struct Index {
 }
 
 impl Index {
+    /// `None` if the file is damaged. One that has just been written is `trusted`.
+    pub fn from_file(mut bytes: Bytes, trusted: bool) -> Option<Self> {
+        let (rest, length) = bytes.split_last_chunk()?;
+        let (index, checksums) =
+            rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+        let length = (trusted || checksums_of(index) == checksums).then_some(index.len())?;
+        Self::parse(bytes.split_to(length))
+    }
+
     /// `None` if the bytes are not a whole index.
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let [magic, bits, keys, listed] = [0, 1, 2, 3].map(|index| word(&bytes, index));

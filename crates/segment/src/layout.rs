@@ -5,6 +5,7 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use freshet_base::{ColumnId, Error, Result};
 use freshet_types::SqlType;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::inline;
 
@@ -23,6 +24,10 @@ pub struct Layout {
 pub fn backfill_of(value: ArrayRef) -> Result<Backfill> {
     let batch = RecordBatch::try_from_iter([("value", value)])?;
     Ok(Some(inline::encode(&batch)?.as_ref().into()))
+}
+
+pub fn hash_ids(ids: &[ColumnId]) -> u64 {
+    xxh3_64(&Vec::from_iter(ids.iter().flat_map(|id| id.0.to_le_bytes())))
 }
 
 impl Layout {
@@ -66,6 +71,17 @@ impl Layout {
 
     pub fn with_row_time(&self) -> Self {
         self.with(ColumnId::ROW_TIME, SqlType::TIMESTAMP_LTZ.to_arrow())
+    }
+
+    /// Names an index on these columns: by their ids, and by what they hold where a segment lacks
+    /// them. A table and its clone can each add a column under one id.
+    pub(crate) fn index_name(&self) -> [u64; 2] {
+        let backfills =
+            self.backfills.iter().enumerate().filter_map(|(place, it)| Some((place, it.as_ref()?)));
+        [
+            hash_ids(&self.ids),
+            backfills.fold(0, |seed, (place, value)| xxh3_64_with_seed(value, seed ^ place as u64)),
+        ]
     }
 
     pub(crate) fn index_of(&self, id: ColumnId) -> Result<usize> {

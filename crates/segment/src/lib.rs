@@ -11,6 +11,7 @@
 
 mod block;
 mod cache;
+mod checksum;
 mod folder;
 mod index;
 mod inline;
@@ -22,5 +23,5 @@ mod writer;
 
 pub use folder::{CacheBudget, InlineSource, SegmentFolder, sync_folder};
 pub use layout::{Layout, backfill_of};
-pub use segment::{Caching, Home, Segment};
+pub use segment::{Caching, Handed, Home, Segment};
 pub use writer::SegmentWriter;

@@ -1,9 +1,8 @@
 //! A large segment as a Parquet file, written and read a row group at a time.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
+use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::DataType;
@@ -23,6 +22,7 @@ use freshet_base::{ColumnId, Error, Result};
 use tempfile::NamedTempFile;
 
 use crate::Layout;
+use crate::checksum::{CheckedFile, Summing};
 
 /// Beyond this a dictionary saves little, and building it costs much of the time of a write.
 const MAX_DICTIONARY_BYTES: usize = 64 << 10;
@@ -50,13 +50,13 @@ impl EncodedGroup {
 }
 
 pub struct FileWriter {
-    writer: SerializedFileWriter<NamedTempFile>,
+    writer: SerializedFileWriter<Summing<NamedTempFile>>,
     pub rows: usize,
 }
 
 impl FileWriter {
     pub fn new(file: NamedTempFile, layout: &Layout) -> Result<Self> {
-        Ok(Self { writer: open(file, layout)?.0, rows: 0 })
+        Ok(Self { writer: open(Summing::new(file), layout)?.0, rows: 0 })
     }
 
     pub fn append(&mut self, group: EncodedGroup) -> Result<()> {
@@ -67,8 +67,9 @@ impl FileWriter {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<NamedTempFile> {
-        self.writer.into_inner().map_err(Error::storage)
+    /// The file and its checksums.
+    pub fn finish(self) -> Result<(NamedTempFile, Bytes)> {
+        self.writer.into_inner().map(Summing::finish).map_err(Error::storage)
     }
 }
 
@@ -95,6 +96,7 @@ fn open<W: Write + Send>(
 
 /// What a file says about itself.
 pub struct Footer {
+    file: CheckedFile,
     metadata: ArrowReaderMetadata,
     pub layout: Layout,
     /// The position at which each row group starts, and then the number of rows.
@@ -103,16 +105,22 @@ pub struct Footer {
 
 impl Footer {
     /// The footer and the memory that it takes.
-    pub fn read(path: &Path) -> Result<(Self, usize)> {
-        let file = File::open(path).map_err(|error| unreadable(path, error))?;
-        let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())
-            .map_err(|error| unreadable(path, error))?;
+    pub fn read(file: CheckedFile) -> Result<(Self, usize)> {
+        // A file ends in its metadata, the length of that in four bytes, and four more.
+        let tail = |bytes: u64| file.read(file.length.saturating_sub(bytes)..file.length);
+        let length = tail(8)?
+            .bytes
+            .last_chunk()
+            .map_or(0, |&[a, b, c, d, _, _, _, _]| u32::from_le_bytes([a, b, c, d]));
+        let metadata =
+            ArrowReaderMetadata::load(&tail(8 + u64::from(length))?, ArrowReaderOptions::new())
+                .map_err(|error| file.unreadable(error))?;
         let mut bounds = vec![0_u32];
         for group in metadata.metadata().row_groups() {
             bounds.push(bounds[bounds.len() - 1].saturating_add(group.num_rows() as u32));
         }
-        let bytes = metadata.metadata().memory_size();
-        Ok((Self { layout: Layout::of(metadata.schema())?, metadata, bounds }, bytes))
+        let bytes = metadata.metadata().memory_size() + file.checksums.len();
+        Ok((Self { file, layout: Layout::of(metadata.schema())?, metadata, bounds }, bytes))
     }
 
     /// Only for exact numbers and times: Parquet cuts long text short, and leaves NaN out.
@@ -130,26 +138,29 @@ impl Footer {
         Ok((ends.null_count() == 0).then_some(ends))
     }
 
-    pub fn decode(&self, path: &Path, group: usize, column: ColumnId) -> Result<ArrayRef> {
-        let rows = (self.bounds[group + 1] - self.bounds[group]) as usize;
-        let mask =
-            ProjectionMask::roots(self.metadata.parquet_schema(), [self.layout.index_of(column)?]);
-        let file = File::open(path).map_err(|error| unreadable(path, error))?;
+    pub fn decode(&self, group: usize, column: ColumnId) -> Result<ArrayRef> {
+        let (rows, place) =
+            ((self.bounds[group + 1] - self.bounds[group]) as usize, self.layout.index_of(column)?);
+        let schema = self.metadata.parquet_schema();
+        let chunks = self.metadata.metadata().row_group(group).columns().iter().enumerate();
+        let chunks = chunks.filter(|&(leaf, _)| schema.get_column_root_idx(leaf) == place);
+        let ranges = chunks
+            .map(|(_, chunk)| chunk.byte_range())
+            .map(|(start, length)| start..start + length);
+        let excerpt = self
+            .file
+            .read(ranges.reduce(|first, last| first.start..last.end).unwrap_or_default())?;
         let mut reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
-                .with_projection(mask)
+            ParquetRecordBatchReaderBuilder::new_with_metadata(excerpt, self.metadata.clone())
+                .with_projection(ProjectionMask::roots(schema, [place]))
                 .with_row_groups(vec![group])
                 .with_batch_size(rows)
                 .build()
-                .map_err(|error| unreadable(path, error))?;
+                .map_err(|error| self.file.unreadable(error))?;
         match reader.next() {
             Some(Ok(batch)) if batch.num_rows() == rows => Ok(batch.column(0).clone()),
-            Some(Err(error)) => Err(unreadable(path, error)),
-            _ => Err(unreadable(path, "a row group is short")),
+            Some(Err(error)) => Err(self.file.unreadable(error)),
+            _ => Err(self.file.unreadable("a row group is short")),
         }
     }
-}
-
-fn unreadable(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::storage(format!("cannot read {}: {why}", path.display()))
 }

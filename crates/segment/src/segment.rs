@@ -1,5 +1,7 @@
-use std::fs::{self, File};
-use std::io::BufWriter;
+mod lookup;
+
+use std::fs;
+use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -9,14 +11,12 @@ use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray, UInt32Array};
 use datafusion::arrow::compute::{concat, take};
 use freshet_base::{ColumnId, Error, Result, SegmentId, Timestamp};
-use freshet_types::{KeyHash, batch_bytes, batch_of, hash_rows};
+use freshet_types::batch_bytes;
 use parking_lot::Mutex;
-use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use crate::block::Block;
-use crate::index::{self, Index};
-use crate::mapped::{Pages, map};
+use crate::checksum::{CheckedFile, checksums_of};
 use crate::parquet::Footer;
 use crate::{Layout, SegmentFolder, inline};
 
@@ -46,8 +46,15 @@ pub struct Segment {
 /// Until it is handed over for a commit, a segment holds its own contents and takes them with it.
 enum Custody {
     OwnBytes(Bytes),
-    OwnFiles(Vec<PathBuf>),
+    /// With the checksums of the first.
+    OwnFiles(Vec<PathBuf>, Bytes),
     HandedOver,
+}
+
+/// What the commit that first names a segment must store.
+pub struct Handed {
+    pub inline: Option<Bytes>,
+    pub checksums: Bytes,
 }
 
 impl Segment {
@@ -88,22 +95,34 @@ impl Segment {
     pub(crate) fn new_file(
         folder: &Arc<SegmentFolder>,
         file: NamedTempFile,
+        checksums: Bytes,
         rows: u32,
     ) -> Result<Arc<Self>> {
         let id = folder.source.new_id();
         let segment =
             Self::committed(folder, id, rows, file.as_file().metadata()?.len(), Home::File);
-        *segment.custody.lock() = Custody::OwnFiles(vec![folder.data_path(id)]);
+        *segment.custody.lock() = Custody::OwnFiles(vec![folder.data_path(id)], checksums);
         folder.publish(file, &folder.data_path(id))?;
         Ok(segment)
     }
 
-    /// Call this just before the commit that names the segment, which must store the bytes of an
-    /// inline one. A commit that reports failure may still be on disk, so files stay from here on.
-    pub fn hand_over(&self) -> Option<Bytes> {
+    /// Call this just before the commit that names the segment. A commit that reports failure may
+    /// still be on disk, so files stay from here on.
+    pub fn hand_over(&self) -> Option<Handed> {
         match mem::replace(&mut *self.custody.lock(), Custody::HandedOver) {
-            Custody::OwnBytes(bytes) => Some(bytes),
-            Custody::OwnFiles(_) | Custody::HandedOver => None,
+            Custody::OwnBytes(bytes) => {
+                Some(Handed { checksums: checksums_of(&bytes), inline: Some(bytes) })
+            }
+            Custody::OwnFiles(_, checksums) => Some(Handed { inline: None, checksums }),
+            Custody::HandedOver => None,
+        }
+    }
+
+    /// All its bytes, each checked against its checksum.
+    pub fn copy_to(&self, out: &mut impl Write) -> Result<()> {
+        match self.home {
+            Home::Inline => Ok(out.write_all(&self.inline_bytes()?)?),
+            Home::File => self.file()?.copy_to(out),
         }
     }
 
@@ -216,21 +235,6 @@ impl Segment {
         Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
 
-    /// Calls `found` with the place in `hashes` and the position of each row whose `key` columns
-    /// have that hash. Builds the index if it is missing.
-    pub fn probe(
-        &self,
-        key: &Layout,
-        hashes: &[KeyHash],
-        found: impl FnMut(usize, u32),
-    ) -> Result<()> {
-        self.index(key)?.probe(hashes, found)
-    }
-
-    pub fn ensure_index(&self, key: &Layout) -> Result<()> {
-        self.index(key).map(drop)
-    }
-
     /// Decodes the columns that `earlier` has in the cache, so that a segment which replaces it
     /// is as quick to read.
     pub fn warm_like(&self, earlier: &[&Self]) -> Result<()> {
@@ -250,7 +254,7 @@ impl Segment {
     }
 
     fn decode(&self, group: usize, column: ColumnId, caching: Caching) -> Result<ArrayRef> {
-        let values = self.footer()?.decode(&self.folder.data_path(self.id), group, column)?;
+        let values = self.footer()?.decode(group, column)?;
         if caching == Caching::Keep {
             match Block::store(&values, &self.folder.blocks) {
                 Ok((block, bytes)) => {
@@ -263,83 +267,45 @@ impl Segment {
         Ok(values)
     }
 
+    fn file(&self) -> Result<CheckedFile> {
+        let checksums = match &*self.custody.lock() {
+            Custody::OwnFiles(_, checksums) => Some(checksums.clone()),
+            _ => None,
+        };
+        let checksums = checksums.map_or_else(|| self.folder.source.checksums(self.id), Ok)?;
+        Ok(CheckedFile { path: self.folder.data_path(self.id), length: self.bytes, checksums })
+    }
+
     fn footer(&self) -> Result<Arc<Footer>> {
         self.folder.caches.footers.get_or_make(self.id, || {
-            let path = self.folder.data_path(self.id);
-            let (footer, bytes) = Footer::read(&path)?;
+            let (footer, bytes) = Footer::read(self.file()?)?;
             if footer.bounds.last() != Some(&self.rows) {
-                return Err(Error::storage(format!(
-                    "{} has the wrong number of rows",
-                    path.display()
-                )));
+                return Err(self.file()?.unreadable("it has the wrong number of rows"));
             }
             Ok((footer, bytes))
         })
     }
 
+    fn inline_bytes(&self) -> Result<Bytes> {
+        if let Custody::OwnBytes(bytes) = &*self.custody.lock() {
+            return Ok(bytes.clone());
+        }
+        let bytes = self.folder.source.load(self.id)?;
+        if checksums_of(&bytes) != self.folder.source.checksums(self.id)? {
+            return Err(Error::storage(format!(
+                "segment {} in the catalog is damaged, and does not match its checksum",
+                self.id.0
+            )));
+        }
+        Ok(bytes)
+    }
+
     fn inline_rows(&self) -> Result<Arc<(Layout, RecordBatch)>> {
         self.folder.caches.inline_rows.get_or_make(self.id, || {
-            let own = match &*self.custody.lock() {
-                Custody::OwnBytes(bytes) => Some(bytes.clone()),
-                _ => None,
-            };
-            let bytes = own.map_or_else(|| self.folder.source.load(self.id), Ok)?;
+            let bytes = self.inline_bytes()?;
             let batch = inline::decode(&bytes)?;
             Ok(((Layout::of(batch.schema_ref())?, batch), bytes.len()))
         })
-    }
-
-    fn index(&self, key: &Layout) -> Result<Arc<Index>> {
-        let (caches, name) = (&self.folder.caches, (self.id, key.ids().to_vec()));
-        let malformed = || Error::internal("a new index is malformed");
-        if self.home == Home::Inline {
-            return caches.inline_indexes.get_or_make(name, || {
-                let mut bytes = Vec::new();
-                index::write(self.index_entries(key)?, &mut bytes)?;
-                let weight = bytes.capacity();
-                Ok((Index::parse(bytes.into()).ok_or_else(malformed)?, weight))
-            });
-        }
-        caches.mapped_indexes.get_or_make(name, || {
-            let path = self.folder.index_path(self.id, key.ids());
-            let open = |pages| -> Result<_> {
-                Ok(Index::parse(Bytes::from_owner(map(&File::open(&path)?, pages)?)))
-            };
-            if let Ok(Some(index)) = open(Pages::OnDemand) {
-                return Ok((index, 1));
-            }
-            let mut file = self.folder.partial_file()?;
-            index::write(
-                self.index_entries(key)?,
-                &mut BufWriter::with_capacity(1 << 20, &mut file),
-            )?;
-            if let Custody::OwnFiles(paths) = &mut *self.custody.lock() {
-                paths.push(path.clone());
-            }
-            self.folder.publish(file, &path)?;
-            Ok((open(Pages::Resident)?.ok_or_else(malformed)?, 1))
-        })
-    }
-
-    fn index_entries(&self, key: &Layout) -> Result<Vec<u128>> {
-        let all: Vec<_> = (0..key.ids().len()).collect();
-        let mut entries = vec![0; self.rows as usize];
-        let mut rest = entries.as_mut_slice();
-        let share =
-            |positions: Range<u32>| Some((rest.split_off_mut(..positions.len())?, positions));
-        let shares: Vec<_> = self.groups()?.into_iter().map_while(share).collect();
-        shares.into_par_iter().enumerate().try_for_each(|(group, (share, positions))| {
-            let columns = all.iter().map(|&index| self.read(group, key, index, Caching::Discard));
-            let batch =
-                batch_of(key.schema().clone(), columns.collect::<Result<_>>()?, share.len())?;
-            for ((entry, hash), position) in
-                share.iter_mut().zip(hash_rows(&batch, &all)?).zip(positions)
-            {
-                *entry = index::entry(hash, position);
-            }
-            Ok::<_, Error>(())
-        })?;
-        Ok(entries)
     }
 }
 
@@ -348,7 +314,9 @@ impl Drop for Segment {
         match self.custody.get_mut() {
             Custody::OwnBytes(_) => self.folder.caches.inline_rows.remove(&self.id),
             // What cannot be removed now is removed when the store is next opened.
-            Custody::OwnFiles(paths) => paths.iter().for_each(|path| drop(fs::remove_file(path))),
+            Custody::OwnFiles(paths, _) => {
+                paths.iter().for_each(|path| drop(fs::remove_file(path)))
+            }
             Custody::HandedOver => {}
         }
     }

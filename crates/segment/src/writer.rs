@@ -98,7 +98,8 @@ impl SegmentWriter {
     fn close_file(&self, output: &mut Output) -> Result<()> {
         if let Some(writer) = output.file.take() {
             let rows = writer.rows as u32;
-            output.finished.push(Segment::new_file(&self.folder, writer.finish()?, rows)?);
+            let (file, checksums) = writer.finish()?;
+            output.finished.push(Segment::new_file(&self.folder, file, checksums, rows)?);
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use freshet_base::{ErrorKind, ObjectId, Result, Sizes};
 use freshet_catalog::{Cause, Definition};
 use freshet_segment::{Caching, Segment, SegmentWriter};
 
+use crate::transaction::Write;
 use crate::version::Part;
 use crate::{Edit, Store, Transaction, Version, layout_of};
 
@@ -47,6 +48,7 @@ impl Store {
 
     /// Whether it changed anything.
     fn compact_once(&self, table: ObjectId, owner: ObjectId, stop: &AtomicBool) -> Result<bool> {
+        let _pin = self.pin();
         let inputs = choose(&*self.latest(table)?, self.sizes);
         if inputs.is_empty() || self.catalog.objects().get(owner).is_none() {
             return Ok(false);
@@ -138,8 +140,9 @@ impl Store {
         }
         edit.added = outputs;
         let mut transaction = Transaction::default();
-        transaction.cause = Cause::Compaction;
-        transaction.write_helper(owner, table, edit);
+        transaction
+            .writes
+            .insert(table, Write { owner: Some(owner), cause: Cause::Compaction, edit });
         self.commit(transaction).map(|()| true)
     }
 }

@@ -13,24 +13,36 @@
 //! Only the latest version is kept in memory. An earlier one is the latest with the log undone,
 //! and the change between two is the log between them, so both cost what has changed since.
 //! Compaction is in the log too, marked as a move: it is undone like any commit, but is no change.
+//! Clean-up forgets the log from its old end, and a clone is another log over the same segments.
 //!
 //! Internal to Freshet: no stable API.
 
+mod backup;
+mod changes;
+mod check;
+mod cleanup;
 mod compaction;
 mod locks;
+mod matches;
 mod merge;
+mod pins;
 mod scan;
 mod selection;
+mod sinks;
 mod store;
 mod transaction;
 mod version;
 mod writer;
 
+pub use check::{Damage, Findings};
 pub use freshet_segment::{CacheBudget, Caching, Layout, backfill_of};
 pub use locks::{Patience, TableLock};
+pub use matches::{FirstMatch, Merger};
 pub use merge::MergeKey;
+pub use pins::Pin;
 pub use scan::{RowMeter, TableScan};
 pub use selection::{Changes, Selection};
+pub use sinks::{Deleter, Inserter, Updater, check_not_null};
 pub use store::{Snapshot, Store, layout_of};
 pub use transaction::Transaction;
 pub use version::{Edit, Version};

@@ -231,7 +231,9 @@ impl Scanner {
         self.meter.add(wanted.count_set_bits() as u64);
         let slices =
             (0..rows).step_by(BATCH_ROWS).map(|start| (start, BATCH_ROWS.min(rows - start)));
-        if let Some((columns, predicate)) = &self.filter {
+        if let Some((columns, predicate)) =
+            self.filter.as_ref().filter(|_| wanted.count_set_bits() > 0)
+        {
             let (batch, mut passed) =
                 (morsel.read(columns, Caching::Keep)?, BooleanBufferBuilder::new(rows));
             for (start, length) in slices.clone() {
@@ -239,13 +241,11 @@ impl Scanner {
                 passed.append_buffer(&predicate.matches_among(&batch.slice(start, length), live)?);
             }
             wanted = passed.finish();
-            match wanted.count_set_bits() {
-                0 => return Ok(Vec::new()),
-                few if few * SELECTIVE < rows => {
-                    return Ok(vec![morsel.fetch(&self.output, &wanted)?]);
-                }
-                _ => {}
-            }
+        }
+        match wanted.count_set_bits() {
+            0 => return Ok(Vec::new()),
+            few if few * SELECTIVE < rows => return Ok(vec![morsel.fetch(&self.output, &wanted)?]),
+            _ => {}
         }
         let batch = morsel.read(&self.output, self.caching)?;
         let pick = |(start, length)| {

@@ -9,6 +9,9 @@ use freshet_types::{KeyHash, KeyMap, batch_of, hash_rows};
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
+use crate::Version;
+use crate::version::{Part, all_positions};
+
 #[derive(Debug, Default)]
 pub struct Selection(Vec<(Arc<Segment>, RoaringBitmap)>);
 
@@ -19,6 +22,15 @@ impl FromIterator<(Arc<Segment>, RoaringBitmap)> for Selection {
 }
 
 impl Selection {
+    /// A table of just these rows, to scan.
+    pub fn to_version(&self) -> Version {
+        let part = |(segment, positions): &(Arc<Segment>, RoaringBitmap)| Part {
+            segment: segment.clone(),
+            deleted: Arc::new(all_positions(segment) - positions),
+        };
+        Version { parts: self.0.iter().map(part).collect() }
+    }
+
     pub fn rows(&self) -> u64 {
         self.0.iter().map(|(_, positions)| positions.len()).sum()
     }

@@ -7,21 +7,29 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use freshet_base::{Clock, Code, Error, ObjectId, Result, SegmentId, Sizes, Timestamp};
-use freshet_catalog::{Catalog, Cause, Deletion, Objects, SegmentInfo, TableColumn, TableWrite};
+use freshet_catalog::{
+    Catalog, Cause, Deletion, NewSegment, Objects, SegmentInfo, TableColumn, TableWrite,
+};
 use freshet_segment::{
-    CacheBudget, Home, InlineSource, Layout, Segment, SegmentFolder, sync_folder,
+    CacheBudget, Handed, Home, InlineSource, Layout, Segment, SegmentFolder, sync_folder,
 };
 use parking_lot::Mutex;
-use roaring::RoaringBitmap;
 
 use crate::locks::Locks;
-use crate::version::{Part, all_positions};
-use crate::{Changes, Edit, TableLock, Transaction, Version};
+use crate::pins::Pins;
+use crate::version::Part;
+use crate::{Edit, TableLock, Transaction, Version};
 
 const LOCK: &str = "freshet.lock";
-const CATALOG: &str = "catalog.sqlite";
+pub(crate) const CATALOG: &str = "catalog.sqlite";
+pub(crate) const SEGMENTS: &str = "segments";
+pub(crate) const STAGES: &str = "internal-stages";
 
 pub struct Store {
+    pub(crate) folder: PathBuf,
+    pub(crate) pins: Arc<Pins>,
+    /// Segments that no table has, each with the time since which that is known.
+    pub(crate) retired: Mutex<HashMap<SegmentId, Timestamp>>,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) segments: Arc<SegmentFolder>,
     pub(crate) locks: Arc<Locks>,
@@ -29,14 +37,14 @@ pub struct Store {
     pub(crate) written: Mutex<BTreeMap<ObjectId, ObjectId>>,
     pub(crate) sizes: Sizes,
     /// Held through each commit, so that no reader sees the catalog and these disagree.
-    heads: Mutex<HashMap<ObjectId, Head>>,
+    pub(crate) heads: Mutex<HashMap<ObjectId, Head>>,
     /// Last, so that they outlast everything else.
     scratch: Scratch,
     _exclusive: File,
 }
 
 #[derive(Clone)]
-struct Head {
+pub(crate) struct Head {
     version: Arc<Version>,
     /// No commit after this has touched the table.
     as_of: Timestamp,
@@ -63,15 +71,17 @@ impl Store {
         let catalog = Arc::new(Catalog::open(&folder.join(CATALOG), clock)?);
         let scratch = Scratch::create(folder.join("cache"))?;
         let segments = SegmentFolder::open(
-            folder.join("segments"),
+            folder.join(SEGMENTS),
             scratch.0.clone(),
-            &catalog.file_segments()?,
             Arc::new(InCatalog(catalog.clone())),
             budget,
             sizes,
         )?;
         sync_folder(folder)?;
         Ok(Self {
+            folder: folder.to_owned(),
+            pins: Arc::default(),
+            retired: Mutex::default(),
             catalog,
             segments,
             locks: Arc::default(),
@@ -81,6 +91,15 @@ impl Store {
             scratch,
             _exclusive: exclusive,
         })
+    }
+
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(CATALOG).exists()
+    }
+
+    /// It has a folder for each stage, named by the id of the object that owns it.
+    pub fn stage_folder(&self) -> PathBuf {
+        self.folder.join(STAGES)
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -121,35 +140,15 @@ impl Store {
         self.version(table, Timestamp::MAX)
     }
 
-    /// What was committed to `table` after `from`, up to and including `to`.
-    pub fn changes(&self, table: ObjectId, from: Timestamp, to: Timestamp) -> Result<Changes> {
-        let log = self.catalog.log(table, from, to)?;
-        let mut inserted = BTreeMap::new();
-        for (_, info) in log.added.iter().filter(|(cause, _)| *cause == Cause::Change) {
-            let segment = self.segment(info);
-            inserted.insert(info.id, (segment.clone(), all_positions(&segment)));
-        }
-        let mut deleted = BTreeMap::new();
-        for (_, deletion) in log.deleted.iter().filter(|(cause, _)| *cause == Cause::Change) {
-            let Deletion { segment: info, positions } = deletion;
-            match inserted.get_mut(&info.id) {
-                Some((_, survivors)) => *survivors -= positions,
-                None => {
-                    let nothing_yet = || (self.segment(info), RoaringBitmap::new());
-                    deleted.entry(info.id).or_insert_with(nothing_yet).1 |= positions;
-                }
-            }
-        }
-        Ok(Changes {
-            inserted: inserted.into_values().collect(),
-            deleted: deleted.into_values().collect(),
-        })
-    }
-
     /// Durable when it returns.
     pub fn commit(&self, transaction: Transaction) -> Result<()> {
+        self.commit_timed(transaction).map(drop)
+    }
+
+    /// As [`Self::commit`]. Gives the commit's timestamp, unless there was nothing to commit.
+    pub fn commit_timed(&self, transaction: Transaction) -> Result<Option<Timestamp>> {
         if transaction.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let mut heads = self.heads.lock();
         for (table, version) in &transaction.expected {
@@ -166,7 +165,7 @@ impl Store {
         let writes = versions.iter().zip(transaction.writes.values());
         let writes: Vec<_> = writes
             .map(|((table, after, before), write)| {
-                describe(*table, transaction.cause, &write.edit, before, after)
+                describe(*table, write.cause, &write.edit, before, after)
             })
             .collect();
 
@@ -179,10 +178,10 @@ impl Store {
         }
         self.segments.note_departed(writes.iter().flat_map(|write| write.removed.iter().copied()));
         dropped.iter().for_each(|table| drop(heads.remove(table)));
-        self.written
-            .lock()
-            .extend(transaction.writes.iter().map(|(&table, write)| (table, write.owner)));
-        Ok(())
+        self.written.lock().extend(
+            transaction.writes.iter().filter_map(|(&table, write)| Some((table, write.owner?))),
+        );
+        Ok(Some(as_of))
     }
 
     fn head(&self, heads: &mut HashMap<ObjectId, Head>, table: ObjectId) -> Result<Head> {
@@ -201,7 +200,7 @@ impl Store {
         Ok(heads.entry(table).or_insert(head).clone())
     }
 
-    fn segment(&self, info: &SegmentInfo) -> Arc<Segment> {
+    pub(crate) fn segment(&self, info: &SegmentInfo) -> Arc<Segment> {
         let home = if info.inline { Home::Inline } else { Home::File };
         let segment = Segment::committed(&self.segments, info.id, info.rows, info.bytes, home);
         if let Some(at) = info.committed_at {
@@ -226,6 +225,7 @@ fn describe(
         inline: segment.home == Home::Inline,
         committed_at: segment.committed_at.get().copied(),
     };
+    let stored = |Handed { inline, checksums }| NewSegment { inline, checksums };
     let segments = before.parts.iter().map(|part| &part.segment).chain(&edit.added);
     let deleted = segments.filter_map(|segment| {
         let mut positions = edit.deleted.get(&segment.id)?.clone();
@@ -235,7 +235,11 @@ fn describe(
     TableWrite {
         table,
         cause,
-        added: edit.added.iter().map(|segment| (info(segment), segment.hand_over())).collect(),
+        added: edit
+            .added
+            .iter()
+            .map(|segment| (info(segment), segment.hand_over().map(stored)))
+            .collect(),
         deleted: deleted.collect(),
         removed: edit.deleted.keys().copied().filter(|&id| after.part(id).is_none()).collect(),
     }
@@ -253,7 +257,7 @@ fn claim(folder: &Path) -> Result<File> {
     // Opening a store clears out its folders, which must never happen to somebody else's files,
     // nor to the segments of a store that has lost its catalog.
     let has = |name: &str| names.iter().any(|entry| entry == name);
-    if let Some(taken) = ["segments", "cache"].into_iter().find(|name| has(name) && !has(CATALOG)) {
+    if let Some(taken) = [SEGMENTS, "cache"].into_iter().find(|name| has(name) && !has(CATALOG)) {
         return Err(Error::storage(format!(
             "'{shown}' has a '{taken}' but no {CATALOG}, so it is not a whole store. For a new \
              store, name an empty or missing folder."
@@ -306,5 +310,9 @@ impl InlineSource for InCatalog {
 
     fn load(&self, id: SegmentId) -> Result<Bytes> {
         self.0.inline_segment(id)
+    }
+
+    fn checksums(&self, id: SegmentId) -> Result<Bytes> {
+        self.0.checksums(id)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_base::{ObjectId, Result, Timestamp};
 use freshet_catalog::{Cause, Commit};
 
-use crate::{Edit, Patience, Store, TableLock, Version};
+use crate::{Edit, Patience, Pin, Store, TableLock, Version};
 
 /// Work that commits together or not at all. Dropping it rolls it back.
 #[derive(Debug, Default)]
@@ -13,7 +13,8 @@ pub struct Transaction {
     /// Everything but rows.
     pub catalog: Commit,
     pub(crate) writes: BTreeMap<ObjectId, Write>,
-    pub(crate) cause: Cause,
+    /// Of an explicit transaction: the time of its BEGIN.
+    pub began: Option<Pin>,
     pub(crate) expected: Vec<(ObjectId, Arc<Version>)>,
     locks: HashMap<ObjectId, TableLock>,
 }
@@ -21,7 +22,9 @@ pub struct Transaction {
 #[derive(Debug)]
 pub(crate) struct Write {
     /// Whose lock guards the table: its own, or that of the dynamic table which it helps.
-    pub owner: ObjectId,
+    /// `None` if this write is no reason to compact the table.
+    pub owner: Option<ObjectId>,
+    pub cause: Cause,
     pub edit: Edit,
 }
 
@@ -71,9 +74,34 @@ impl Transaction {
     }
 
     pub fn write_helper(&mut self, owner: ObjectId, helper: ObjectId, edit: Edit) {
+        self.add(helper, Some(owner), Cause::Change, edit);
+    }
+
+    /// An archive is never compacted, so each segment has the time at which its rows came.
+    pub fn write_archive(&mut self, archive: ObjectId, edit: Edit) {
+        self.add(archive, None, Cause::Change, edit);
+    }
+
+    /// Makes the new table `clone` have always had the rows of `version`, without copying one.
+    pub fn share(&mut self, clone: ObjectId, version: &Version) {
+        let parts = || version.parts.iter();
+        let deleted = parts()
+            .filter(|part| !part.deleted.is_empty())
+            .map(|part| (part.segment.id, (*part.deleted).clone()));
+        let edit = Edit {
+            added: parts().map(|part| part.segment.clone()).collect(),
+            deleted: deleted.collect(),
+        };
+        self.add(clone, None, Cause::Clone, edit);
+    }
+
+    fn add(&mut self, table: ObjectId, owner: Option<ObjectId>, cause: Cause, edit: Edit) {
         if !edit.is_empty() {
-            let write = self.writes.entry(helper);
-            write.or_insert_with(|| Write { owner, edit: Edit::default() }).edit.extend(edit);
+            let write = self.writes.entry(table);
+            write
+                .or_insert_with(|| Write { owner, cause, edit: Edit::default() })
+                .edit
+                .extend(edit);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::BooleanBufferBuilder;
 use datafusion::arrow::buffer::BooleanBuffer;
-use freshet_base::{Code, Error, Result, SegmentId};
+use freshet_base::{Code, Error, Result, SegmentId, Timestamp};
 use freshet_catalog::{SegmentInfo, TableLog};
 use freshet_segment::{Home, Layout, Segment};
 use freshet_types::KeyHash;
@@ -132,6 +132,15 @@ impl Version {
         Edit { added: Vec::new(), deleted }
     }
 
+    /// Deletes the segments that were committed before `time`.
+    pub fn delete_older_than(&self, time: Timestamp) -> Edit {
+        let old = self
+            .parts
+            .iter()
+            .filter(|part| part.segment.committed_at.get().is_some_and(|&at| at < time));
+        Self { parts: old.cloned().collect() }.delete_all()
+    }
+
     /// Deletes the rows that a [`crate::TableScan`] of this version gave these locators for.
     pub fn delete_located(&self, locators: &[i64], edit: &mut Edit) -> Result<()> {
         for run in locators.chunk_by(|a, b| a >> 32 == b >> 32) {
@@ -189,10 +198,12 @@ impl Version {
 
     /// The version before the commits of `log`, which are the last that led to this one.
     pub(crate) fn undo(&self, log: &TableLog, open: impl Fn(&SegmentInfo) -> Arc<Segment>) -> Self {
-        let added: HashSet<_> = log.added.iter().map(|(_, segment)| segment.id).collect();
+        let added: HashSet<_> = log.added.iter().map(|segment| segment.what.id).collect();
         let mut earlier = self.clone();
         earlier.parts.retain(|part| !added.contains(&part.segment.id));
-        for (_, deletion) in log.deleted.iter().filter(|(_, d)| !added.contains(&d.segment.id)) {
+        for deletion in
+            log.deleted.iter().map(|it| &it.what).filter(|it| !added.contains(&it.segment.id))
+        {
             let place = earlier.place_of(deletion.segment.id).unwrap_or_else(|place| {
                 let segment = open(&deletion.segment);
                 let deleted = Arc::new(all_positions(&segment));

@@ -9,8 +9,8 @@ use crate::columns::KEY_STARTS;
 use crate::dynamic_table::check_scheduling;
 use crate::grammar::Grammar;
 use crate::{
-    ColumnSpec, Ddl, DefaultSpec, KeySpec, Setting, Statement, TagSetting, TaskChange,
-    WarehouseSetting, warehouse,
+    ColumnSpec, Ddl, DefaultSpec, KeySpec, PolicyChange, PolicyOn, Setting, Statement, TagSetting,
+    TaskChange, WarehouseSetting, warehouse,
 };
 
 const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
@@ -51,6 +51,9 @@ pub enum Change {
     Warehouse(WarehouseSetting),
     Task(TaskChange),
     PausePipe(bool),
+    /// Attaches a storage lifecycle policy to a table, or takes it off.
+    Lifecycle(Option<PolicyOn>),
+    Policy(PolicyChange),
 }
 
 #[derive(Debug)]
@@ -106,12 +109,14 @@ impl Grammar<'_> {
         let statement = format!("ALTER {}", kind.keyword());
         let (is_dynamic, is_plain) = (kind == ObjectKind::DynamicTable, kind == ObjectKind::Table);
         let is_table = is_dynamic || is_plain;
-        let renames = kind.is_relation() || matches!(kind, ObjectKind::Sequence | ObjectKind::Tag);
+        let renames = kind.is_relation()
+            || kind.is_container()
+            || matches!(kind, ObjectKind::Sequence | ObjectKind::Tag | ObjectKind::LifecyclePolicy);
         let reclustering = [("SUSPEND RECLUSTER", false), ("RESUME RECLUSTER", true)];
         self.refuse_clause()?;
         let change = if renames && self.words("RENAME TO") {
             Change::Rename(self.object_name()?)
-        } else if is_table && self.words("SWAP WITH") {
+        } else if (is_table || kind.is_container()) && self.words("SWAP WITH") {
             Change::Swap(self.object_name()?)
         } else if let Some(tags) = self.tag_changes()? {
             Change::Tags(tags)
@@ -119,6 +124,10 @@ impl Grammar<'_> {
             && let Some(change) = self.task_change()?
         {
             change
+        } else if is_table && let Some(change) = self.lifecycle_change()? {
+            change
+        } else if kind == ObjectKind::LifecyclePolicy && self.words("SET BODY") {
+            Change::Policy(self.policy_body()?)
         } else if self.words("SET") {
             return self.set_options(kind, &statement);
         } else if self.words("UNSET") {
@@ -176,6 +185,11 @@ impl Grammar<'_> {
                 {
                     changes.push(Change::Warehouse(setting))
                 }
+                (ObjectKind::LifecyclePolicy, _)
+                    if let Some(change) = grammar.policy_option(option)? =>
+                {
+                    changes.push(Change::Policy(change))
+                }
                 (ObjectKind::Task, _) => {
                     changes.extend(grammar.task_option(option, true)?.map(Change::Task))
                 }
@@ -212,6 +226,9 @@ impl Grammar<'_> {
                 self.task_option(&option, false)?.map_or(Change::Unset(|_| {}), Change::Task)
             }
             (ObjectKind::Pipe, PAUSED) => Change::PausePipe(false),
+            (ObjectKind::LifecyclePolicy, "ARCHIVE_FOR_DAYS") => {
+                Change::Policy(PolicyChange::ArchiveDays(None))
+            }
             _ => Change::Unset(
                 unset_option(kind, &option)
                     .ok_or_else(|| Error::unsupported(format!("{statement} UNSET {option}")))?,

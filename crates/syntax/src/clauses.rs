@@ -10,19 +10,15 @@ const COPIED: [(&str, Copied); 3] =
     [("COMMENTS", Copied::Comments), ("GRANTS", Copied::Grants), ("TAGS", Copied::Tags)];
 const LOG_LEVELS: [&str; 7] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"];
 /// Clauses of Snowflake's that take more than a word to name.
-const REFUSED: [&str; 12] = [
+const REFUSED: [&str; 8] = [
     "AGGREGATION POLICY",
     "ALL ROW ACCESS POLICIES",
-    "BACKFILL FROM",
     "DATA METRIC FUNCTION",
     "JOIN POLICY",
     "MASKING POLICY",
     "PROJECTION POLICY",
-    "REFRESH USING",
     "ROW ACCESS POLICY",
     "SEARCH OPTIMIZATION",
-    "START AT",
-    "STORAGE LIFECYCLE POLICY",
 ];
 
 /// Takes one option back to its default.
@@ -47,6 +43,12 @@ impl Grammar<'_> {
             "TAG" => clauses.tags.extend(self.parenthesized(Self::tag_setting)?),
             "WITH" if self.words("TAG") => {
                 clauses.tags.extend(self.parenthesized(Self::tag_setting)?)
+            }
+            "WITH" if kind.stores_rows() && self.words("STORAGE LIFECYCLE POLICY") => {
+                clauses.lifecycle = Some(self.policy_on()?)
+            }
+            "STORAGE" if kind.stores_rows() && self.words("LIFECYCLE POLICY") => {
+                clauses.lifecycle = Some(self.policy_on()?)
             }
             "COPY" if kind.is_relation() => {
                 let one = |grammar: &mut Self| {
@@ -139,14 +141,12 @@ pub fn unset_option(kind: ObjectKind, option: &str) -> Option<Unset> {
 }
 
 fn has_option(kind: ObjectKind, option: &str) -> bool {
-    let is_table = matches!(kind, ObjectKind::Table | ObjectKind::DynamicTable);
+    let is_table = kind.stores_rows();
     match option {
-        "CHANGE_TRACKING" => kind.is_relation(),
+        "CHANGE_TRACKING" => is_table || kind == ObjectKind::View,
         "DATA_RETENTION_TIME_IN_DAYS"
         | "MAX_DATA_EXTENSION_TIME_IN_DAYS"
-        | "DEFAULT_DDL_COLLATION" => {
-            is_table || matches!(kind, ObjectKind::Database | ObjectKind::Schema)
-        }
+        | "DEFAULT_DDL_COLLATION" => is_table || kind.is_container(),
         "CLUSTER" => is_table,
         "ROW_TIMESTAMP" | "LOG_LEVEL" => kind == ObjectKind::DynamicTable,
         _ => false,

@@ -5,7 +5,7 @@ use freshet_base::{Code, Error, ObjectKind, Result, WarehouseSettings};
 use crate::grammar::Grammar;
 use crate::{Clauses, Copied, Create, Ddl, IfPresent, NewObject, NewView, Persistence, Statement};
 
-const KINDS: [(&str, ObjectKind); 13] = [
+const KINDS: [(&str, ObjectKind); 15] = [
     ("DATABASE", ObjectKind::Database),
     ("SCHEMA", ObjectKind::Schema),
     ("WAREHOUSE", ObjectKind::Warehouse),
@@ -19,6 +19,8 @@ const KINDS: [(&str, ObjectKind); 13] = [
     ("TAG", ObjectKind::Tag),
     ("TASK", ObjectKind::Task),
     ("PIPE", ObjectKind::Pipe),
+    ("STREAM", ObjectKind::Stream),
+    ("STORAGE LIFECYCLE POLICY", ObjectKind::LifecyclePolicy),
 ];
 const PERSISTENCES: [(&str, Persistence); 4] = [
     ("TRANSIENT", Persistence::Transient),
@@ -54,6 +56,10 @@ impl Grammar<'_> {
         let name = self.object_name()?;
         let (mut comment, mut clauses) = (None, Clauses::default());
         let object = match kind {
+            _ if self.words("CLONE") => self.new_clone(kind, &mut comment, &mut clauses)?,
+            ObjectKind::Table if self.words("FROM ARCHIVE OF") => self.archive_query()?,
+            ObjectKind::Stream => self.stream(&mut comment, &mut clauses)?,
+            ObjectKind::LifecyclePolicy => self.lifecycle_policy(&mut comment, &mut clauses)?,
             ObjectKind::Warehouse => self.warehouse(&mut comment)?,
             ObjectKind::Stage | ObjectKind::FileFormat => {
                 NewObject::Files(self.file_object(kind, &mut comment)?)

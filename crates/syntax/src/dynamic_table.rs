@@ -6,7 +6,7 @@ use freshet_base::{
 use sqlparser::tokenizer::Token;
 
 use crate::grammar::Grammar;
-use crate::{Clauses, ColumnSpec, Ddl, NewObject, Statement};
+use crate::{Clauses, ColumnSpec, Ddl, Insert, Merge, NewObject, Point, Statement};
 
 #[derive(Debug)]
 pub struct NewDynamicTable {
@@ -18,6 +18,27 @@ pub struct NewDynamicTable {
     pub requires_user: bool,
     /// As written, which is what the catalog keeps.
     pub query: String,
+    /// `query` is the DML of REFRESH USING.
+    pub is_custom: bool,
+    pub backfill: Option<(ObjectName, Option<Point>)>,
+    pub start_at: Option<Point>,
+}
+
+/// What REFRESH USING can have. Its table is SELF.
+#[derive(Debug)]
+pub enum RefreshDml {
+    Insert(Insert),
+    Merge(Box<Merge>),
+}
+
+impl RefreshDml {
+    pub fn is_self(name: &ObjectName) -> bool {
+        name.containers.is_empty() && name.name.as_str() == "SELF"
+    }
+}
+
+pub fn parse_refresh_dml(sql: &str) -> Result<RefreshDml> {
+    Grammar::whole(sql, Grammar::refresh_dml)
 }
 
 /// What both CREATE and ALTER can set. `None` unsets it.
@@ -62,11 +83,12 @@ pub enum ExplainFormat {
     Text,
 }
 
-const REFRESH_MODES: [(&str, RefreshMode); 4] = [
+const REFRESH_MODES: [(&str, RefreshMode); 5] = [
     ("AUTO", RefreshMode::Auto),
     ("FULL", RefreshMode::Full),
     ("INCREMENTAL", RefreshMode::Incremental),
     ("ADAPTIVE", RefreshMode::Adaptive),
+    ("CUSTOM_INCREMENTAL", RefreshMode::CustomIncremental),
 ];
 const INITIALIZE: [(&str, Initialize); 2] =
     [("ON_CREATE", Initialize::OnCreate), ("ON_SCHEDULE", Initialize::OnSchedule)];
@@ -85,10 +107,21 @@ impl Grammar<'_> {
         let columns = self.derived_columns("dynamic table")?;
         let (mut settings, mut refresh_mode) = (Vec::new(), RefreshMode::default());
         let (mut initialize, mut requires_user) = (None, false);
+        let (mut dml, mut backfill, mut start_at) = (None, None, None);
         self.properties(ObjectKind::DynamicTable, comment, |grammar, option| {
             match option {
                 "REFRESH_MODE" => refresh_mode = grammar.choice(option, &REFRESH_MODES)?,
                 "INITIALIZE" => initialize = Some(grammar.choice(option, &INITIALIZE)?),
+                "REFRESH" if grammar.words("USING") => {
+                    grammar.expect_symbol(&Token::LParen)?;
+                    let start = grammar.here();
+                    dml = Some(grammar.refresh_dml().map(|_| grammar.text_since(start))?);
+                    grammar.expect_symbol(&Token::RParen)?;
+                }
+                "BACKFILL" if grammar.words("FROM") => {
+                    backfill = Some((grammar.object_name()?, grammar.point()?))
+                }
+                "START" if grammar.at("AT") => start_at = grammar.point()?,
                 "REQUIRE" => requires_user = grammar.expect("USER").map(|()| true)?,
                 _ => match grammar.dynamic_setting(option)? {
                     Some(setting) => settings.push(setting),
@@ -97,8 +130,9 @@ impl Grammar<'_> {
             }
             Ok(true)
         })?;
-        self.expect("AS")?;
-        let (_, query) = self.query_and_text()?;
+        let is_custom = dml.is_some();
+        let query =
+            dml.map_or_else(|| self.expect("AS").and_then(|()| Ok(self.query_and_text()?.1)), Ok)?;
         check_scheduling(&settings)?;
         let has = |wanted: fn(&Setting) -> bool| settings.iter().any(wanted);
         let problem = if !has(|it| {
@@ -109,17 +143,53 @@ impl Grammar<'_> {
             "Missing option(s): WAREHOUSE. Give it before AS."
         } else if requires_user && initialize != Some(Initialize::OnSchedule) {
             "REQUIRE USER needs INITIALIZE = ON_SCHEDULE."
+        } else if refresh_mode != RefreshMode::Auto
+            && is_custom != (refresh_mode == RefreshMode::CustomIncremental)
+        {
+            "REFRESH USING and REFRESH_MODE = CUSTOM_INCREMENTAL go together."
+        } else if is_custom
+            && (columns.is_empty() || columns.iter().any(|it| it.sql_type.is_none()))
+        {
+            "REFRESH USING needs a column list, with a type for each column."
+        } else if start_at.is_some() && !(is_custom && backfill.is_some()) {
+            "START AT needs both REFRESH USING and BACKFILL FROM."
+        } else if backfill.is_some()
+            && !is_custom
+            && !has(|it| matches!(it, Setting::FrozenWhere(_)))
+        {
+            "BACKFILL FROM needs FROZEN WHERE, which says what it copies."
         } else {
-            return Ok(NewObject::DynamicTable(NewDynamicTable {
+            let table = NewDynamicTable {
                 columns,
                 settings,
                 refresh_mode,
                 initialize,
                 requires_user,
                 query,
-            }));
+                is_custom,
+                backfill,
+                start_at,
+            };
+            return Ok(NewObject::DynamicTable(Box::new(table)));
         };
         Err(Error::compilation(Code::INVALID_VALUE, problem))
+    }
+
+    fn refresh_dml(&mut self) -> Result<RefreshDml> {
+        match (self.at("INSERT") || self.at("MERGE")).then(|| self.inner_statement()).transpose()? {
+            Some(Statement::Insert(insert))
+                if RefreshDml::is_self(&insert.table) && !insert.overwrite =>
+            {
+                Ok(RefreshDml::Insert(insert))
+            }
+            Some(Statement::Merge(merge)) if RefreshDml::is_self(&merge.table) => {
+                Ok(RefreshDml::Merge(merge))
+            }
+            _ => Err(Error::compilation(
+                Code::SYNTAX,
+                "REFRESH USING takes one INSERT INTO SELF or MERGE INTO SELF.",
+            )),
+        }
     }
 
     /// Reads the value of `option`, if that is a setting.

@@ -177,11 +177,11 @@ impl<'a> Grammar<'a> {
         let mut seen = Vec::new();
         while !self.at_end() && !self.at("AS") {
             self.refuse_clause()?;
-            if self.at_query() && !self.at("WITH TAG") {
+            if self.at_query() && !self.at("WITH TAG") && !self.at("WITH STORAGE LIFECYCLE") {
                 return Err(self.unexpected("AS"));
             }
             let name = self.any_word()?;
-            if seen.contains(&name) && name != "COPY" {
+            if seen.contains(&name) && name != "COPY" && name != "WITH" {
                 let message = format!("Option {name} is given twice.");
                 return Err(Error::compilation(Code::SYNTAX, message));
             }

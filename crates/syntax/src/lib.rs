@@ -14,6 +14,7 @@ mod dynamic_table;
 mod files;
 mod function;
 mod grammar;
+mod history;
 mod names;
 mod query_type;
 mod script;
@@ -23,16 +24,19 @@ mod statement;
 mod task;
 mod tokens;
 mod top;
+mod travel;
 mod types;
 mod warehouse;
 
 pub use alter::{Alter, Change, ColumnChange};
 pub use columns::{ColumnSpec, DefaultSpec, KeyKindSpec, KeySpec};
 pub use dynamic_table::{
-    ExplainChanges, ExplainFormat, Explained, NewDynamicTable, Refresh, Setting,
+    ExplainChanges, ExplainFormat, Explained, NewDynamicTable, Refresh, RefreshDml, Setting,
+    parse_refresh_dml,
 };
 pub use files::*;
 pub use grammar::{parse_expr, parse_exprs, parse_name, parse_query};
+pub use history::{NewClone, NewStream, PolicyChange, PolicyOn};
 pub use names::{name_of, object_name_of, position_of};
 pub use script::{ScriptStatement, Splitter};
 pub use show::{Listing, Scope, Show};
@@ -40,5 +44,6 @@ pub use sqlparser::ast;
 pub use statement::*;
 pub use task::TaskChange;
 pub use top::parse_statement;
+pub use travel::{Point, PointKind, Travel, travel_of};
 pub use types::sql_type_of;
 pub use warehouse::WarehouseSetting;

@@ -42,6 +42,7 @@ impl Ddl {
             },
             Self::Alter(alter) => format!("ALTER {}", alter.kind.keyword()),
             Self::Drop { .. } | Self::DropFunction { .. } => "DROP".to_owned(),
+            Self::Undrop { .. } => "RESTORE".to_owned(),
         };
         words.replace(' ', "_")
     }

@@ -10,6 +10,8 @@ use crate::grammar::Grammar;
 pub struct Show {
     pub listing: Listing,
     pub terse: bool,
+    /// Also the dropped objects that UNDROP can restore.
+    pub history: bool,
     pub like: Option<String>,
     pub scope: Option<Scope>,
     pub starts_with: Option<String>,
@@ -39,7 +41,7 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 18] = [
+const LISTINGS: [(&str, Listing); 20] = [
     ("DATABASES", Listing::Of(ObjectKind::Database)),
     ("SCHEMAS", Listing::Of(ObjectKind::Schema)),
     ("WAREHOUSES", Listing::Of(ObjectKind::Warehouse)),
@@ -51,6 +53,8 @@ const LISTINGS: [(&str, Listing); 18] = [
     ("TAGS", Listing::Of(ObjectKind::Tag)),
     ("TASKS", Listing::Of(ObjectKind::Task)),
     ("PIPES", Listing::Of(ObjectKind::Pipe)),
+    ("STREAMS", Listing::Of(ObjectKind::Stream)),
+    ("STORAGE LIFECYCLE POLICIES", Listing::Of(ObjectKind::LifecyclePolicy)),
     ("OBJECTS", Listing::Objects),
     ("COLUMNS", Listing::Columns),
     ("PRIMARY KEYS", Listing::PrimaryKeys),
@@ -66,9 +70,8 @@ impl Grammar<'_> {
         let Some(listing) = self.one_of(&LISTINGS) else {
             return Err(Error::unsupported(format!("SHOW {}", self.any_word()?)));
         };
-        if self.at("HISTORY") {
-            return Err(Error::unsupported("SHOW ... HISTORY"));
-        }
+        let history = matches!(listing, Listing::Of(kind) if kind.stores_rows() || kind.is_container())
+            && self.words("HISTORY");
         let like = self.words("LIKE").then(|| self.string()).transpose()?;
         let scope = if matches!(listing, Listing::Variables | Listing::Parameters) {
             if !self.words("IN SESSION") && (self.at("IN") || self.at("FOR")) {
@@ -85,6 +88,7 @@ impl Grammar<'_> {
         Ok(Statement::Show(Box::new(Show {
             listing,
             terse,
+            history,
             like,
             scope,
             starts_with,

@@ -5,8 +5,9 @@ use freshet_types::{Column, SqlType};
 use sqlparser::ast::{Expr, Query, TableWithJoins};
 
 use crate::{
-    Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, NewDynamicTable, NewFileObject,
-    NewPipe, Refresh, RefreshPipe, Show, TaskChange,
+    Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, NewClone, NewDynamicTable,
+    NewFileObject, NewPipe, NewStream, PolicyChange, PolicyOn, Refresh, RefreshPipe, Show,
+    TaskChange,
 };
 
 #[derive(Debug)]
@@ -70,6 +71,7 @@ pub enum Ddl {
     Alter(Box<Alter>),
     DropFunction { name: ObjectName, types: Vec<SqlType>, if_exists: bool },
     Drop { kind: ObjectKind, name: ObjectName, if_exists: bool },
+    Undrop { kind: ObjectKind, name: ObjectName, from_failsafe: bool },
 }
 
 #[derive(Debug)]
@@ -132,6 +134,7 @@ pub struct Clauses {
     pub tags: Vec<TagSetting>,
     /// What OR REPLACE takes over from the old object.
     pub copied: Vec<Copied>,
+    pub lifecycle: Option<PolicyOn>,
 }
 
 /// A tag with its value, or else with `None` to unset it.
@@ -175,12 +178,23 @@ pub enum NewObject {
     View(NewView),
     Sequence(Progression),
     Function(NewFunction),
-    DynamicTable(NewDynamicTable),
+    DynamicTable(Box<NewDynamicTable>),
     /// The values that it allows.
     Tag(Vec<String>),
     /// They make the task from one that has nothing set.
     Task(Vec<TaskChange>),
     Pipe(NewPipe),
+    Clone(Box<NewClone>),
+    Stream(Box<NewStream>),
+    LifecyclePolicy {
+        parameters: Vec<Column>,
+        changes: Vec<PolicyChange>,
+    },
+    /// `query` reads the archive of `table` under that name.
+    FromArchive {
+        table: ObjectName,
+        query: Box<Query>,
+    },
 }
 
 impl NewObject {
@@ -190,7 +204,10 @@ impl NewObject {
             Self::Schema => ObjectKind::Schema,
             Self::Warehouse(_) => ObjectKind::Warehouse,
             Self::Files(object) => object.kind(),
-            Self::Table { .. } | Self::TableLike(_) => ObjectKind::Table,
+            Self::Table { .. } | Self::TableLike(_) | Self::FromArchive { .. } => ObjectKind::Table,
+            Self::Clone(clone) => clone.kind,
+            Self::Stream(_) => ObjectKind::Stream,
+            Self::LifecyclePolicy { .. } => ObjectKind::LifecyclePolicy,
             Self::View(_) => ObjectKind::View,
             Self::Sequence(_) => ObjectKind::Sequence,
             Self::Function(_) => ObjectKind::Function,

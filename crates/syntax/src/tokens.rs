@@ -2,6 +2,7 @@
 
 use freshet_base::Result;
 use sqlparser::dialect::SnowflakeDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::grammar::syntax_error;
@@ -28,6 +29,7 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     for start in (0..places.len()).rev() {
         respell_local_time_zone(&mut tokens, &places[start..]);
         respell_star_object(&mut tokens, &places[start..]);
+        complete_changes(&mut tokens, places[start]);
     }
     Ok(tokens)
 }
@@ -57,6 +59,31 @@ fn respell_star_object(tokens: &mut Vec<TokenWithSpan>, places: &[usize]) {
         let name =
             TokenWithSpan::new(Token::make_word("OBJECT_CONSTRUCT", None), tokens[places[0]].span);
         tokens.insert(places[0], name);
+    }
+}
+
+/// `sqlparser` needs an AT after `t CHANGES(...)`. One that has none gets an empty one.
+fn complete_changes(tokens: &mut Vec<TokenWithSpan>, start: usize) {
+    let is = |token: &Token, expected: &str| matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected));
+    let solid = |place: &usize| !matches!(tokens[*place].token, Token::Whitespace(_));
+    let is_name = |place: usize| matches!(&tokens[place].token, Token::Word(word) if !matches!(word.keyword, Keyword::FUNCTION | Keyword::SELECT));
+    if !is(&tokens[start].token, "CHANGES") || !(0..start).rfind(solid).is_some_and(is_name) {
+        return;
+    }
+    let after = Vec::from_iter((start + 1..tokens.len()).filter(solid).take(6));
+    let (end, next) = match Vec::from_iter(after.iter().map(|&place| &tokens[place].token))[..] {
+        [Token::LParen, Token::RParen, ref rest @ ..] => (after[1], rest.first().copied()),
+        [Token::LParen, name, Token::RArrow, _, Token::RParen, ref rest @ ..]
+            if is(name, "INFORMATION") =>
+        {
+            (after[4], rest.first().copied())
+        }
+        _ => return,
+    };
+    if !next.is_some_and(|next| is(next, "AT") || is(next, "BEFORE")) {
+        let (span, empty) =
+            (tokens[end].span, [Token::make_word("AT", None), Token::LParen, Token::RParen]);
+        tokens.splice(end + 1..end + 1, empty.map(|token| TokenWithSpan::new(token, span)));
     }
 }
 

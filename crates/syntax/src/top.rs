@@ -9,8 +9,8 @@ use crate::grammar::{Grammar, Variables};
 use crate::tokens::tokenize;
 
 /// Statements of Snowflake's that are refused by name, not as a syntax error.
-const UNSUPPORTED_VERBS: [&str; 9] =
-    ["DECLARE", "EXECUTE", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE", "UNDROP"];
+const UNSUPPORTED_VERBS: [&str; 8] =
+    ["DECLARE", "EXECUTE", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE"];
 
 const MAX_INNER_STATEMENTS: usize = 8;
 
@@ -74,13 +74,14 @@ impl Grammar<'_> {
         if self.at("CREATE") {
             return self.create();
         }
-        let rules: [(&str, Rule<Self>); 18] = [
+        let rules: [(&str, Rule<Self>); 19] = [
             ("INSERT", Self::insert),
             ("UPDATE", Self::update),
             ("DELETE", Self::delete),
             ("MERGE", Self::merge),
             ("TRUNCATE", Self::truncate),
             ("DROP", Self::drop),
+            ("UNDROP", Self::undrop),
             ("USE", Self::use_object),
             ("ALTER SESSION", Self::alter_session),
             ("ALTER", Self::alter),

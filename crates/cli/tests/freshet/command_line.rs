@@ -12,7 +12,7 @@ fn freshet(arguments: &[&str]) -> Command {
 }
 
 /// The exit status, the output and the errors.
-fn run(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
+pub fn run(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
     let mut child = freshet(arguments).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input).unwrap();
     let output = child.wait_with_output().unwrap();

@@ -2,7 +2,7 @@
 
 use crate::support::{Client, TINY, options, with_stack};
 
-const OBJECTS: [(&str, &str); 7] = [
+const OBJECTS: [(&str, &str); 10] = [
     ("TAG", "tier ALLOWED_VALUES 'gold', 'it''s'"),
     ("SEQUENCE", "ids START 5 INCREMENT 2"),
     (
@@ -17,6 +17,15 @@ const OBJECTS: [(&str, &str); 7] = [
     (
         "TASK",
         "k SCHEDULE = '1 HOUR' TIMEZONE = 'Asia/Tokyo' COMMENT = 'task' WHEN 1 < 2 AS DELETE FROM t",
+    ),
+    ("STREAM", "s ON TABLE t APPEND_ONLY = TRUE COMMENT = 'stream'"),
+    (
+        "STORAGE LIFECYCLE POLICY",
+        "y AS (n INT) RETURNS BOOLEAN -> n < 0 ARCHIVE_TIER = COLD ARCHIVE_FOR_DAYS = 200",
+    ),
+    (
+        "DYNAMIC TABLE",
+        "c (n INT) TARGET_LAG = DOWNSTREAM WAREHOUSE = compute_wh REFRESH USING (INSERT INTO SELF SELECT n FROM t CHANGES())",
     ),
     ("PIPE", "p AUTO_INGEST = TRUE AS COPY INTO t FROM @%t"),
 ];

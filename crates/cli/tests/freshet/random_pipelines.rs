@@ -6,13 +6,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use freshet_base::Timestamp;
-use freshet_engine::Options;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::support::{Client, INCREMENTAL, TINY, cases, options, runner, with_choices, with_stack};
+use crate::support::{Client, INCREMENTAL, TINY, cases, runner, with_choices, with_stack};
 
 const TABLES: [&str; 2] = ["a", "b"];
 const VIEWS: [&str; 3] = ["x", "y", "z"];
@@ -165,13 +163,7 @@ fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<Str
     for event in events {
         match event {
             Event::Sql(sql) => drop(client.run(&sql)),
-            Event::Reopen => {
-                let now = client.run("SELECT DATE_PART(epoch_microsecond, CURRENT_TIMESTAMP())");
-                let (data, virtual_time) =
-                    (Some(folder.path().to_owned()), Some(Timestamp(now[0].parse().unwrap())));
-                drop(client);
-                client = Client::open(Options { data, virtual_time, ..options(TINY) });
-            }
+            Event::Reopen => client = client.reopened(folder.path()),
             Event::Refresh(place) => {
                 let view = VIEWS[place];
                 client.run(&format!("ALTER DYNAMIC TABLE {view} REFRESH"));

@@ -8,7 +8,7 @@ use freshet_engine::{Engine, Options};
 
 use crate::support::{Client, INCREMENTAL, START, TINY, options, with_stack};
 
-fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder.join("segments")).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }

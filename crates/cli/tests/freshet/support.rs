@@ -63,6 +63,18 @@ impl Client {
         Self::open(Options { data: Some(folder.to_owned()), ..options(sizes) })
     }
 
+    /// In microseconds.
+    pub fn now(&mut self) -> i64 {
+        self.run("SELECT DATE_PART(epoch_microsecond, CURRENT_TIMESTAMP())")[0].parse().unwrap()
+    }
+
+    /// Closes its store, which is in `folder`, and opens it again at the same time.
+    pub fn reopened(mut self, folder: &Path) -> Self {
+        let (data, virtual_time) = (Some(folder.to_owned()), Some(Timestamp(self.now() + 1000)));
+        drop(self);
+        Self::open(Options { data, virtual_time, ..options(TINY) })
+    }
+
     /// Each row as its cells with ` | ` between them.
     pub fn attempt(&mut self, sql: &str) -> Result<Vec<String>> {
         let text = self.0.execute(sql)?.into_text()?;

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan};
 use freshet_base::{Code, Error, Name, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast::{self, SetExpr};
-use freshet_syntax::{Insert, Selection, Update};
+use freshet_syntax::{Insert, RefreshDml, Selection, Update};
 use freshet_types::{Column, SqlType, can_cast};
 use target::Scanned;
 
@@ -24,7 +24,7 @@ use crate::{Constant, Table};
 impl Binder<'_> {
     /// The rows to insert, with all of `columns` in order. Each has one of `defaults`.
     pub fn bind_insert(
-        mut self,
+        &mut self,
         insert: &Insert,
         columns: &[Column],
         defaults: &[DefaultValue],
@@ -67,6 +67,17 @@ impl Binder<'_> {
         let mut row = self.updated_row(&target, &old, &update.assignments, &mut block)?;
         row.extend([old.row_id, old.locator]);
         self.project_values(old.plan, row)
+    }
+
+    /// The plan is that of an INSERT or a MERGE into `table`, and the columns are the table's.
+    pub fn bind_refresh_dml(mut self, dml: &RefreshDml, table: Table) -> Result<BoundQuery> {
+        let (columns, defaults) =
+            (table.columns.clone(), vec![DefaultValue::Null; table.columns.len()]);
+        let plan = match dml {
+            RefreshDml::Insert(insert) => self.bind_insert(insert, &columns, &defaults)?,
+            RefreshDml::Merge(merge) => self.bind_merge(merge, table, &defaults)?,
+        };
+        Ok(BoundQuery { plan, columns, dependences: self.dependences, reads: self.reads })
     }
 
     /// The last hidden column of `table`, for the matching rows.

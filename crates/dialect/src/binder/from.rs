@@ -91,7 +91,10 @@ impl Binder<'_> {
                     || !index_directives.is_empty()
                     || inheritance.is_some();
                 refuse([
-                    (version.is_some(), "AT, BEFORE and CHANGES"),
+                    (
+                        version.is_some() && stage_location(name).is_some(),
+                        "AT, BEFORE and CHANGES on a stage",
+                    ),
                     (sample.is_some(), "SAMPLE"),
                     (foreign, "hints on a table"),
                 ])?;
@@ -103,7 +106,10 @@ impl Binder<'_> {
                     )
                 } else {
                     let name = self.object_name(name)?;
-                    let (name, relation) = self.named_table(name)?;
+                    let (name, relation) = match version {
+                        Some(version) => self.past_table(name, version)?,
+                        None => self.named_table(name)?,
+                    };
                     (Some(name), relation, alias)
                 }
             }
@@ -174,6 +180,7 @@ impl Binder<'_> {
         let full = self.completed(name.clone());
         let found = self.environment.view(&full).and_then(|view| match view {
             Some(view) => Ok(((&view.name).into(), self.view(&view)?)),
+            None if let Some(stream) = self.environment.stream(&full)? => self.adopt(stream),
             None => self.environment.table(&full).and_then(|table| self.stored_table(table)),
         });
         match found {

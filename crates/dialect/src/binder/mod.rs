@@ -24,6 +24,7 @@ mod set_operation;
 mod special_forms;
 mod subquery;
 mod table_function;
+mod travel;
 mod values;
 
 use std::fmt::Display;
@@ -33,7 +34,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Name, QualifiedName, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast;
-use freshet_types::{Column, SqlType};
+use freshet_types::{Column, SqlType, can_cast};
 use scope::{Block, Item, Offered, Relation};
 use subquery::Pending;
 
@@ -128,6 +129,34 @@ impl<'a> Binder<'a> {
         let Typed { expr, sql_type, .. } = self.expr(expr, &mut block)?;
         block.forbid_calls(&expr, clause)?;
         Ok(BoundExpr { expr, sql_type, dependences: self.dependences })
+    }
+
+    /// As [`Self::bind_over_row`]. Each parameter has the value of its column, in its own type.
+    pub fn bind_with_parameters(
+        self,
+        expr: &ast::Expr,
+        parameters: &[Column],
+        row: Vec<(Column, Expr)>,
+        clause: &str,
+    ) -> Result<BoundExpr> {
+        let zone = self.context.time_zone;
+        let pass = |(parameter, (column, value)): (&Column, (Column, Expr))| {
+            if !can_cast(column.sql_type, parameter.sql_type) {
+                let message = format!(
+                    "Column {} is {}, but {clause} takes {}.",
+                    column.name, column.sql_type, parameter.sql_type
+                );
+                return Err(Error::compilation(Code::TYPE_MISMATCH, message));
+            }
+            let value = Typed::new(value, column.sql_type.in_zone(zone))
+                .cast(parameter.sql_type.in_zone(zone))?;
+            Ok((parameter.clone(), value.expr))
+        };
+        self.bind_over_row(
+            expr,
+            parameters.iter().zip(row).map(pass).collect::<Result<_>>()?,
+            clause,
+        )
     }
 
     fn finish(self, Relation { plan, items }: Relation) -> BoundQuery {

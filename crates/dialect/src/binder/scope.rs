@@ -70,7 +70,9 @@ impl Block {
     /// What `table.*` stands for, or `*` if `table` is empty.
     pub fn star(&self, table: &[Name]) -> Vec<Item> {
         let shown = |column: &&Offered| {
-            column.answers_to(table) && !column.name.as_str().starts_with("METADATA$")
+            let name = column.name.as_str();
+            column.answers_to(table)
+                && (!name.starts_with("METADATA$") || crate::CHANGE_COLUMNS.contains(&name))
         };
         let item = |column: &Offered| Item {
             name: column.name.clone(),

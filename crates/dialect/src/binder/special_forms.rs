@@ -6,6 +6,7 @@ use freshet_syntax::ast::{
     Subscript,
 };
 use freshet_syntax::{name_of, object_name_of};
+use freshet_types::SqlType;
 
 use super::expr::literal;
 use super::scope::Block;
@@ -52,7 +53,12 @@ impl Binder<'_> {
                 let texts = texts.collect::<Result<Option<Vec<_>>>>()?;
                 self.dependences.push((Name::exact(name), Dependence::Chance));
                 let answer = texts.map(|texts| self.environment.system_function(function, &texts));
-                Ok(Typed::text(answer.transpose()?.flatten().as_deref()))
+                let answer = Typed::text(answer.transpose()?.flatten().as_deref());
+                if function == SystemFunction::StreamHasData {
+                    answer.cast(SqlType::Boolean)
+                } else {
+                    Ok(answer)
+                }
             }
             ("GROUPING" | "GROUPING_ID", [_, ..]) => {
                 let keys = self.plain_arguments(written, block)?;

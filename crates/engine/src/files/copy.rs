@@ -4,6 +4,7 @@ use freshet_base::{Code, Error, Name, ObjectKind, QualifiedName, Result, Timesta
 use freshet_catalog::{Event, FileLoad, LoadChange, LoadedFile, Object};
 use freshet_execute::Sink;
 use freshet_load::{Fault, Fields, FileFormat, FileType, Loader, Outcome, StagedFile, Target};
+use freshet_storage::Inserter;
 use freshet_syntax::{CopyInto, CopySource, OnError, Validation};
 use rayon::prelude::*;
 
@@ -12,7 +13,6 @@ use super::stage::Location;
 use crate::environment::View;
 use crate::result::Report;
 use crate::statements::dml::{Effect, Locking};
-use crate::statements::rows::Inserter;
 use crate::{QueryResult, Session};
 
 impl Session {

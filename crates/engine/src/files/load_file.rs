@@ -5,13 +5,13 @@ use std::path::Path;
 use freshet_base::{Error, ObjectKind, ObjectName, Result};
 use freshet_execute::Sink;
 use freshet_load::{Detection, Fields, Matching, Progress, StagedFile};
+use freshet_storage::Inserter;
 use freshet_syntax::{Hints, OnError, parse_name, quoted};
 use freshet_types::Column;
 
 use super::shape;
 use crate::Session;
 use crate::statements::dml::Locking;
-use crate::statements::rows::Inserter;
 
 pub struct LoadReport {
     /// What was detected, in words.

@@ -21,11 +21,19 @@ use crate::{QueryResult, Session};
 
 impl Session {
     pub(crate) fn file_statement(&mut self, statement: &FileStatement) -> Result<QueryResult> {
-        stage::remove_dropped(&self.services.store);
+        if let Err(error) = self.services.store.remove_stage_folders() {
+            tracing::warn!("removing the files of dropped stages: {error}");
+        }
         let view = || self.view(self.transaction.as_ref());
         match statement {
             FileStatement::CopyInto(copy) => self.copy_into(copy),
-            FileStatement::Unload(unload) => self.unload(unload),
+            FileStatement::Unload(unload) => {
+                let result = self.unload(unload)?;
+                self.write(|session, transaction| {
+                    transaction.catalog.consumed.append(&mut session.tally.lock().streams_read);
+                    Ok(result)
+                })
+            }
             FileStatement::Put(put) => transfer::put(&view(), put),
             FileStatement::Get { files, folder } => transfer::get(&view(), files, folder),
             FileStatement::List(files) => transfer::list(&view(), files),

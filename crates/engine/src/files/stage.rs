@@ -1,13 +1,10 @@
 //! From the names of stages and file formats to folders and options.
 
-use std::fs;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use freshet_base::{ObjectId, ObjectKind, Result};
 use freshet_catalog::{Definition, FileDefinition, Object, Resolver, Stage};
 use freshet_load::{FileFormat, StageFolder, StagedFile};
-use freshet_storage::Store;
 use freshet_syntax::{FormatOptions, FormatSpec, StageLocation, StageName};
 
 use crate::environment::View;
@@ -22,7 +19,7 @@ pub struct Location {
 impl Location {
     pub fn resolve(view: &View, location: &StageLocation) -> Result<Self> {
         let internal = |owner: ObjectId, label| {
-            StageFolder::internal(internal_stages(view.store).join(owner.0.to_string()), label)
+            StageFolder::internal(view.store.stage_folder().join(owner.0.to_string()), label)
         };
         let unnamed = |owner| (internal(owner, String::new()), FormatSpec::default());
         let (folder, format) = match &location.stage {
@@ -79,25 +76,4 @@ pub fn format_options(resolver: &Resolver, format: &FormatSpec) -> Result<Format
         return Err(object.is_not(ObjectKind::FileFormat));
     };
     Ok(named.clone().into_iter().chain(format.options.clone()).collect())
-}
-
-/// It has a folder for each stage, named by the id of the object that owns it.
-fn internal_stages(store: &Store) -> PathBuf {
-    store.scratch_folder().with_file_name("internal-stages")
-}
-
-/// Deletes the files of the stages and tables that are gone.
-pub fn remove_dropped(store: &Store) {
-    // A folder is made after its owner, so the owners must be looked up after the folders.
-    let folders =
-        Vec::from_iter(fs::read_dir(internal_stages(store)).into_iter().flatten().flatten());
-    let objects = store.catalog().objects();
-    for folder in folders {
-        let owner = folder.file_name().to_string_lossy().parse().map(ObjectId);
-        if owner.is_ok_and(|owner| objects.get(owner).is_none())
-            && let Err(error) = fs::remove_dir_all(folder.path())
-        {
-            tracing::warn!("cannot remove '{}': {error}", folder.path().display());
-        }
-    }
 }

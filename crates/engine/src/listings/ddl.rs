@@ -1,83 +1,16 @@
 //! An object's definition: as the CREATE that GET_DDL gives, and as the properties that EXPLAIN
 //! CHANGES compares.
 
-use std::fmt::{self, Display};
-
-use freshet_base::{Error, ObjectKind, Result};
+use freshet_base::{ColumnId, Error, Information, ObjectKind, Result};
 use freshet_catalog::{
     ColumnDefault, Definition, DynamicTable, Key, KeyKind, Lifetime, Object, Objects, TableColumn,
     Tags, Task,
 };
 
+use super::clauses::{Clauses, escaped, joined};
 use super::columns::as_shown;
 use super::dynamic_tables::scheduler_setting;
 use crate::tasks::predecessors;
-
-/// An option of a CREATE. It is written as `before`, `value` and `after`.
-struct Clause {
-    name: String,
-    before: String,
-    value: String,
-    after: &'static str,
-}
-
-impl Display for Clause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { before, value, after, .. } = self;
-        write!(f, "{before}{}{after}", if *after == "'" { escaped(value) } else { value.clone() })
-    }
-}
-
-#[derive(Default)]
-struct Clauses(Vec<Clause>);
-
-impl Clauses {
-    fn with(
-        mut self,
-        name: &str,
-        (sign, after): (&str, &'static str),
-        value: Option<impl ToString>,
-    ) -> Self {
-        let clause = |value: String| Clause {
-            name: name.to_uppercase(),
-            before: format!("{name}{sign}"),
-            value,
-            after,
-        };
-        self.0.extend(value.map(|value| clause(value.to_string())));
-        self
-    }
-
-    fn word(self, name: &str, value: Option<impl ToString>) -> Self {
-        self.with(name, (" = ", ""), value)
-    }
-
-    fn text(self, name: &str, value: Option<impl ToString>) -> Self {
-        self.with(name, (" = '", "'"), value)
-    }
-
-    fn list(self, name: &str, value: Option<impl ToString>) -> Self {
-        self.with(name, (" (", ")"), value)
-    }
-
-    fn phrase(self, name: &str, value: Option<impl ToString>) -> Self {
-        self.with(name, (" ", ""), value)
-    }
-
-    /// Each after a space.
-    fn sql(&self) -> String {
-        self.0.iter().map(|clause| format!(" {clause}")).collect()
-    }
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('\'', "''")
-}
-
-/// `None` if there is no item.
-fn joined(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
-    items.into_iter().map(|item| item.to_string()).reduce(|all, item| format!("{all}, {item}"))
-}
 
 pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<String> {
     let name = if qualified {
@@ -105,10 +38,14 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
         Definition::DynamicTable(table) => {
             let declared =
                 |place: usize| Some(format!(" {}", table.declared_columns.get(place)?.sql_type?));
+            let query = if table.is_custom() {
+                format!("refresh using ({})", table.query)
+            } else {
+                format!("as {}", table.query)
+            };
             format!(
-                "{}{own}\n{common} as {}",
-                names(&|place| declared(place).unwrap_or_default()),
-                table.query
+                "{}{own}\n{common} {query}",
+                names(&|place| declared(place).unwrap_or_default())
             )
         }
         Definition::Table(table) => {
@@ -124,7 +61,18 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
         }
         Definition::Task(task) => format!("{common}{own} as {}", task.statement),
         Definition::Pipe(pipe) => format!("{own}{common} as {}", pipe.statement),
-        Definition::Sequence(_) | Definition::Tag(_) => format!("{own}{common}"),
+        Definition::LifecyclePolicy(policy) => {
+            let parameters =
+                joined(policy.parameters.iter().map(|it| format!("{} {}", it.name, it.sql_type)));
+            format!(
+                " as ({}) returns boolean -> {}{own}{common}",
+                parameters.unwrap_or_default(),
+                policy.body
+            )
+        }
+        Definition::Sequence(_) | Definition::Tag(_) | Definition::Stream(_) => {
+            format!("{own}{common}")
+        }
         _ => {
             return Err(Error::unsupported(format!(
                 "GET_DDL of a {}",
@@ -151,6 +99,7 @@ pub fn properties_of(objects: &Objects, object: &Object) -> Result<Vec<(String, 
     let (query, suspended) = match &object.definition {
         Definition::DynamicTable(table) => (Some(&table.query), Some(table.suspension.is_some())),
         Definition::View(view) => (Some(&view.query), None),
+        Definition::LifecyclePolicy(policy) => (Some(&policy.body), None),
         Definition::Task(task) => (Some(&task.statement), Some(task.started_at.is_none())),
         Definition::Pipe(pipe) => (Some(&pipe.statement), Some(pipe.paused)),
         _ => (None, None),
@@ -172,13 +121,7 @@ pub fn properties_of(objects: &Objects, object: &Object) -> Result<Vec<(String, 
         .keys()
         .iter()
         .filter_map(|it| Some((format!("CONSTRAINT {}", it.name), key(objects, object, it)?)));
-    Ok(clauses
-        .into_iter()
-        .flat_map(|it| it.0)
-        .map(|it| (it.name, it.value))
-        .chain(columns)
-        .chain(keys)
-        .collect())
+    Ok(clauses.into_iter().flat_map(Clauses::properties).chain(columns).chain(keys).collect())
 }
 
 fn own_clauses(objects: &Objects, object: &Object) -> Clauses {
@@ -186,6 +129,24 @@ fn own_clauses(objects: &Objects, object: &Object) -> Clauses {
     match &object.definition {
         Definition::DynamicTable(table) => dynamic_table_clauses(table),
         Definition::Task(task) => task_clauses(objects, task),
+        Definition::LifecyclePolicy(policy) => {
+            clauses.word("archive_tier", policy.tier).word("archive_for_days", policy.archive_days)
+        }
+        Definition::Stream(stream) => {
+            let source = objects
+                .get(stream.source)
+                .and_then(|it| Some((it.kind(), objects.qualified_name(it).ok()?)));
+            clauses
+                .phrase(
+                    "on",
+                    source.map(|(kind, name)| format!("{} {name}", kind.keyword().to_lowercase())),
+                )
+                .word(
+                    "append_only",
+                    (stream.information == Information::AppendOnly).then_some(true),
+                )
+                .word("show_initial_rows", stream.shows_initial_rows.then_some(true))
+        }
         Definition::Pipe(pipe) => clauses.word("auto_ingest", Some(pipe.auto_ingest)),
         Definition::Sequence(values) => clauses
             .phrase("start with", Some(values.start))
@@ -240,8 +201,21 @@ fn common_clauses(objects: &Objects, object: &Object) -> Clauses {
         .word("row_timestamp", options.row_timestamp)
         .text("log_level", options.log_level.as_ref())
         .text("comment", object.comment.as_ref())
+        .phrase("with storage lifecycle policy", policy_on(objects, object))
         .list("with tag", tags(objects, &object.tags))
         .list("cluster by", options.cluster_by.as_ref())
+}
+
+fn policy_on(objects: &Objects, table: &Object) -> Option<String> {
+    let lifecycle = table.lifecycle()?;
+    let policy = objects.qualified_name(objects.get(lifecycle.policy?)?).ok()?;
+    Some(format!("{policy} on ({})", column_names(table, &lifecycle.columns)?))
+}
+
+/// `None` if one of them has been dropped.
+fn column_names(table: &Object, ids: &[ColumnId]) -> Option<String> {
+    let name = |id: &ColumnId| table.columns().iter().find(|it| it.id == *id).map(|it| &it.name);
+    joined(ids.iter().map(name).collect::<Option<Vec<_>>>()?)
 }
 
 fn tags(objects: &Objects, tags: &Tags) -> Option<String> {
@@ -275,12 +249,7 @@ fn notes(objects: &Objects, column: &TableColumn) -> String {
 
 /// `None` if it refers to what has been dropped.
 fn key(objects: &Objects, table: &Object, key: &Key) -> Option<String> {
-    let names = |table: &Object, ids: &[_]| {
-        let name =
-            |id: &_| table.columns().iter().find(|it| it.id == *id).map(|it| it.name.clone());
-        joined(ids.iter().map(name).collect::<Option<Vec<_>>>()?)
-    };
-    let (own, rely) = (names(table, &key.columns)?, if key.rely { " rely" } else { "" });
+    let (own, rely) = (column_names(table, &key.columns)?, if key.rely { " rely" } else { "" });
     Some(match &key.kind {
         KeyKind::Primary => format!("primary key ({own}){rely}"),
         KeyKind::Unique => format!("unique ({own}){rely}"),
@@ -289,7 +258,7 @@ fn key(objects: &Objects, table: &Object, key: &Key) -> Option<String> {
             format!(
                 "foreign key ({own}) references {}({}){rely}",
                 objects.qualified_name(parent).ok()?,
-                names(parent, columns)?
+                column_names(parent, columns)?
             )
         }
     })

@@ -24,9 +24,11 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         let progress = view.store.catalog().progress(entry.object.id);
         let data_timestamp =
             progress.and_then(|progress| Some(progress.contents.as_ref()?.data_timestamp));
-        let suspended_at = Scheduling::of(&view.resolver.objects, graph, entry.object.id)?
-            .suspension
-            .map(|it| it.at);
+        let scheduling = entry
+            .dropped_on
+            .is_none()
+            .then(|| Scheduling::of(&view.resolver.objects, graph, entry.object.id));
+        let suspended_at = scheduling.transpose()?.and_then(|it| it.suspension).map(|it| it.at);
         shown.push(Shown {
             entry,
             definition: entry.object.as_dynamic_table()?,
@@ -52,7 +54,7 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .flag("automatic_clustering", ON_OFF, |table| table.entry.reclusters())
         .flag("scheduling_state", ["SUSPENDED", "ACTIVE"], |table| table.suspended_at.is_some())
         .time("last_suspended_on", |table| table.suspended_at)
-        .text("is_clone", |_| Some(false))
+        .text("is_clone", |table| Some(table.entry.object.clone_group.is_some()))
         .text("is_replica", |_| Some(false))
         .text("is_iceberg", |_| Some(false))
         .time("data_timestamp", |table| table.data_timestamp)
@@ -66,7 +68,7 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .text("initialization_warehouse", |table| {
             Some(table.definition.initialization_warehouse.as_ref()?.as_str())
         })
-        .empty("backfill_from")
+        .text("backfill_from", |table| Some(&table.definition.backfill.as_ref()?.name))
         .text("scheduler", |table| scheduler_setting(table.definition))
         .text("frozen_where", |table| table.definition.frozen_where.as_ref())
         .text("configured_refresh_mode", |table| Some(table.definition.configured_mode))
@@ -102,11 +104,16 @@ fn create_statement(table: &Shown) -> String {
         format!(" ({})", Vec::from_iter(columns).join(", "))
     };
     let transient = if table.entry.is_transient() { "TRANSIENT " } else { "" };
+    let query = if table.definition.is_custom() {
+        format!("REFRESH USING ({query})")
+    } else {
+        format!("AS {query}")
+    };
     let schedule =
         target_lag.map_or("scheduler = DISABLE".to_owned(), |lag| format!("lag = '{lag}'"));
     format!(
         "CREATE {transient}DYNAMIC TABLE {}{columns} {schedule} refresh_mode = '{configured_mode}' \
-         initialize = '{initialize}' warehouse = {warehouse} AS {query}",
+         initialize = '{initialize}' warehouse = {warehouse} {query}",
         table.entry.object.name
     )
 }

@@ -1,9 +1,12 @@
 //! An object as the listings see it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, ObjectKind, Progression, Result};
-use freshet_catalog::{ColumnDefault, Definition, KeyKind, Lifetime, Object, TableColumn};
+use freshet_base::{ObjectId, ObjectKind, Progression, Result, Timestamp};
+use freshet_catalog::{
+    ColumnDefault, Definition, Dropped, KeyKind, Lifetime, Object, Retention, TableColumn,
+};
 use freshet_storage::Version;
 
 use crate::environment::View;
@@ -13,6 +16,8 @@ pub struct Entry<'a> {
     /// Those that contain it.
     pub database: Option<&'a str>,
     pub schema: Option<&'a str>,
+    pub dropped_on: Option<Timestamp>,
+    retention: Retention,
     /// `None` unless it stores rows.
     version: Option<Arc<Version>>,
 }
@@ -23,8 +28,22 @@ pub fn entries<'a>(
     kinds: &[ObjectKind],
     scope: ObjectId,
 ) -> Result<Vec<Entry<'a>>> {
+    entries_with(view, kinds, scope, &[])
+}
+
+/// Also those of `dropped`, each after the later ones of its name.
+pub fn entries_with<'a>(
+    view: &'a View,
+    kinds: &[ObjectKind],
+    scope: ObjectId,
+    dropped: &'a [Dropped],
+) -> Result<Vec<Entry<'a>>> {
     let (objects, mut entries) = (&view.resolver.objects, Vec::new());
-    for object in objects.iter().filter(|object| kinds.contains(&object.kind())) {
+    let all = objects
+        .iter()
+        .map(|object| (object, None))
+        .chain(dropped.iter().map(|it| (&it.object, Some(it.at))));
+    for (object, dropped_on) in all.filter(|(object, _)| kinds.contains(&object.kind())) {
         let visible = object.session().is_none_or(|id| Some(id) == view.resolver.principal.session);
         if !visible || !(object.id == scope || objects.is_inside(object, scope)) {
             continue;
@@ -32,15 +51,18 @@ pub fn entries<'a>(
         let container = |kind| {
             objects.containers(object).find(|it| it.kind() == kind).map(|it| it.name.as_str())
         };
-        let stores_rows = matches!(object.kind(), ObjectKind::Table | ObjectKind::DynamicTable);
         entries.push(Entry {
             object,
             database: container(ObjectKind::Database),
             schema: container(ObjectKind::Schema),
-            version: stores_rows.then(|| view.version(object)).transpose()?,
+            dropped_on,
+            retention: objects.retention(object),
+            version: object.kind().stores_rows().then(|| view.version(object)).transpose()?,
         });
     }
-    entries.sort_by_key(|entry| (entry.database, entry.schema, entry.name()));
+    entries.sort_by_key(|entry| {
+        (entry.database, entry.schema, entry.name(), entry.dropped_on.map(Reverse))
+    });
     Ok(entries)
 }
 
@@ -70,7 +92,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn retention_days(&self) -> Option<u64> {
-        Some(self.object.options.retention_days.unwrap_or(1).into())
+        Some(self.retention.days.into())
     }
 
     pub fn is(&self, kind: ObjectKind) -> bool {

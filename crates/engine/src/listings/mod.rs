@@ -1,10 +1,12 @@
 //! SHOW, DESCRIBE and the views of INFORMATION_SCHEMA, with the columns that Snowflake gives them.
 
 mod automation;
+mod clauses;
 mod columns;
 mod ddl;
 mod dynamic_tables;
 mod entry;
+mod history;
 pub mod information_schema;
 mod objects;
 
@@ -13,9 +15,9 @@ use std::collections::HashMap;
 pub use columns::type_family;
 pub use ddl::{ddl_of, properties_of};
 pub use dynamic_tables::scheduler_setting;
-use entry::{Entry, entries};
+use entry::{Entry, entries, entries_with};
 use freshet_base::{Error, Name, ObjectId, ObjectKind, ObjectName, Result};
-use freshet_catalog::{Key, KeyKind, Resolver};
+use freshet_catalog::{Key, KeyKind, Reach, Resolver};
 use freshet_dialect::like_matches;
 use freshet_syntax::{Listing, Scope, Show};
 use freshet_types::SqlType;
@@ -43,7 +45,10 @@ impl Session {
             _ => &RELATIONS,
         };
         let view = self.view(None);
-        let all = entries(&view, kinds, scope(&view.resolver, show)?)?;
+        let census = show.history.then(|| view.store.catalog().census()).transpose()?;
+        let dropped = census.into_iter().flat_map(|census| census.dropped.into_values());
+        let dropped = Vec::from_iter(dropped.filter(|it| it.is_within(Reach::TimeTravel, view.at)));
+        let all = entries_with(&view, kinds, scope(&view.resolver, show)?, &dropped)?;
         let limit = show.limit.unwrap_or(MAX_SHOWN).min(MAX_SHOWN) as usize;
         if show.listing == Listing::Columns {
             return columns::show(&choose(entry::columns(&all), limit, |it| {
@@ -51,7 +56,7 @@ impl Session {
             })?);
         }
         let shown = choose(all, limit, |entry| wanted(entry.name()))?;
-        match show.listing {
+        let result = match show.listing {
             Listing::PrimaryKeys => columns::keys(&shown, &KeyKind::Primary, &HashMap::new()),
             Listing::UniqueKeys => {
                 columns::keys(&shown, &KeyKind::Unique, &self.derived_keys(&view.resolver, &shown)?)
@@ -72,7 +77,13 @@ impl Session {
                 let graph = self.services.refresher.graph(&view.resolver.objects)?;
                 dynamic_tables::report(&view, &graph, &shown)
             }
+            Listing::Of(ObjectKind::Stream) => history::streams(&view, &shown),
+            Listing::Of(ObjectKind::LifecyclePolicy) => history::policies(&shown),
             _ => objects::relations(&shown),
+        }?;
+        match show.history {
+            true => Report::beside(&shown, result).time("dropped_on", |it| it.dropped_on).finish(),
+            false => Ok(result),
         }
     }
 
@@ -89,6 +100,10 @@ impl Session {
             }
             ObjectKind::Sequence => objects::sequences(&view, &within(&[kind])?),
             ObjectKind::Task => automation::tasks(&view.resolver.objects, &within(&[kind])?),
+            ObjectKind::Stream => {
+                object.expect(kind).and_then(|()| history::streams(&view, &within(&[kind])?))
+            }
+            ObjectKind::LifecyclePolicy => history::describe_policy(&within(&[kind])?),
             ObjectKind::Pipe => automation::pipes(&within(&[kind])?),
             ObjectKind::Warehouse => objects::contents(&within(&[kind])?).finish(),
             ObjectKind::Database => objects::contents(&within(&[ObjectKind::Schema])?).finish(),

@@ -250,7 +250,7 @@ fn returns(overload: &Overload) -> String {
     }
 }
 
-fn signature(columns: &[Column]) -> String {
+pub fn signature(columns: &[Column]) -> String {
     let columns =
         columns.iter().map(|column| format!("{} {}", column.name, type_family(column.sql_type)));
     format!("({})", Vec::from_iter(columns).join(", "))

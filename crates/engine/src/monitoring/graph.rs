@@ -62,11 +62,14 @@ impl Vertex {
         let Scheduling { suspension, inherited, resumed_at, .. } = self.scheduling;
         let Some(suspension) = suspension else {
             return Some(without_nulls(
-                json!({"state": "ACTIVE", "resumed_on": resumed_at.map(Timestamp::iso)}),
+                json!({"state": "ACTIVE", "resumed_on": resumed_at.map(as_text)}),
             ));
         };
         let (code, reason) = match suspension.cause {
             SuspensionCause::User => ("USER_SUSPENDED", "by a user".to_owned()),
+            SuspensionCause::Cloned => {
+                ("CLONED_AUTO_SUSPENDED", "because it is a new clone".to_owned())
+            }
             SuspensionCause::Errors => (
                 "SUSPENDED_DUE_TO_ERRORS",
                 format!("due to {MAX_FAILURES} consecutive refresh errors"),
@@ -78,7 +81,7 @@ impl Vertex {
             "state": "SUSPENDED",
             "reason_code": format!("{prefix}{code}"),
             "reason_message": format!("{subject} was suspended {reason}"),
-            "suspended_on": suspension.at.iso(),
+            "suspended_on": as_text(suspension.at),
         }))
     }
 }
@@ -178,6 +181,11 @@ fn inputs(objects: &Arc<Objects>, table: &Object) -> Result<Vec<Json>> {
         })))
     };
     relations.map(describe).collect()
+}
+
+/// As a TIMESTAMP_LTZ prints in UTC.
+fn as_text(time: Timestamp) -> String {
+    time.iso().replace('T', " ").replace('Z', " +0000")
 }
 
 fn trigger(revision: Revision) -> &'static str {

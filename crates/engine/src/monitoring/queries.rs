@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use freshet_base::{Name, ObjectId, Result, Timestamp};
+use freshet_base::{Name, ObjectId, Result, Timestamp, days};
 use freshet_catalog::{Event, HistoryFilter, Namespace, Outcome, QueryRecord, RefreshRecord};
 use freshet_syntax::parse_name;
 
@@ -14,6 +14,8 @@ use crate::engine::SYSTEM_USER;
 use crate::environment::View;
 use crate::result::Report;
 
+/// Records are kept for longer, for AT(STATEMENT => ...).
+const SHOWN_FOR: Duration = days(7);
 const START: &str = "END_TIME_RANGE_START";
 const END: &str = "END_TIME_RANGE_END";
 const LIMIT: &str = "RESULT_LIMIT";
@@ -73,7 +75,7 @@ impl By {
     fn read(&self, view: &View, arguments: &Arguments) -> Result<QueryResult> {
         arguments.flag(GENERATED)?;
         let filter = HistoryFilter {
-            from: arguments.time(START)?.unwrap_or(Timestamp::NEVER),
+            from: arguments.time(START)?.unwrap_or(Timestamp::NEVER).max(view.at - SHOWN_FOR),
             to: arguments.time(END)?.unwrap_or(Timestamp::MAX),
             limit: arguments.limit()?,
             ..HistoryFilter::default()
@@ -132,6 +134,7 @@ fn as_query(refresh: &RefreshRecord) -> Option<QueryRecord> {
         tag: String::new(),
         started_at: refresh.queued_at,
         ended_at: (!refresh.outcome.is_pending()).then_some(refresh.ended_at),
+        versions: None,
         queued: refresh.started_at.since(refresh.queued_at),
         compilation: counts.map(|it| it.compilation).unwrap_or_default(),
         rows: counts.map(|it| it.inserted_rows + it.deleted_rows),

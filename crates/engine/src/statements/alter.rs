@@ -11,6 +11,7 @@ use freshet_syntax::{Alter, Change, TaskChange};
 
 use super::ddl::{Draft, Intent};
 use crate::Session;
+use crate::history::lifecycle::attached_to;
 
 impl Session {
     pub(super) fn alter(&self, alter: &Alter, intent: Intent) -> Result<Draft> {
@@ -29,7 +30,10 @@ impl Session {
         if let [Change::Swap(other)] = alter.changes.as_slice() {
             ids.push(resolver.resolve(alter.kind, other)?.id);
         }
-        let (mut draft, resolver) = (self.locked_draft(&ids, intent)?, self.resolver());
+        let governed =
+            Vec::from_iter(attached_to(&resolver.objects, found.id).map(|table| table.id));
+        let (mut draft, resolver) =
+            (self.locked_draft(&[&ids[..], &governed].concat(), intent)?, self.resolver());
         let objects = ids.iter().map(|&id| Ok(Object::clone(resolver.objects.require(id)?)));
         let mut objects = objects.collect::<Result<Vec<_>>>()?;
         match objects.as_mut_slice() {
@@ -49,10 +53,25 @@ impl Session {
             }
             _ => {}
         }
+        if let [policy] = &objects[..]
+            && let Definition::LifecyclePolicy(rule) = &policy.definition
+        {
+            self.check_policy(policy)?;
+            let mut tables = Vec::from_iter(
+                attached_to(&resolver.objects, policy.id).map(|table| Object::clone(table)),
+            );
+            for table in &mut tables {
+                table
+                    .lifecycle_mut()?
+                    .iter_mut()
+                    .for_each(|lifecycle| lifecycle.rule = rule.clone());
+            }
+            objects.extend(tables);
+        }
         for mut object in objects {
             let old = resolver.objects.require(object.id)?;
-            if object.options.cluster_by != old.options.cluster_by {
-                self.check_clustering(&object)?;
+            if object.options != old.options {
+                self.check_options(&object)?;
             }
             if object.kind() == ObjectKind::DynamicTable {
                 self.definer(&resolver).alter(&mut object, old)?;
@@ -110,6 +129,8 @@ impl Session {
                 Definition::Warehouse(settings) => setting.apply(settings),
                 _ => return Err(object.is_not(ObjectKind::Warehouse)),
             },
+            Change::Lifecycle(on) => self.attach_policy(object, on.as_ref())?,
+            Change::Policy(change) => self.change_policy(object, change)?,
             Change::Task(change) => self.change_task(object, change)?,
             Change::PausePipe(paused) => match &mut object.definition {
                 Definition::Pipe(pipe) => pipe.paused = *paused,
@@ -136,7 +157,9 @@ fn rename(resolver: &Resolver, object: &mut Object, name: &ObjectName) -> Result
 }
 
 fn swap(resolver: &Resolver, one: &mut Object, other: &mut Object) -> Result<()> {
-    one.expect(ObjectKind::Table)?;
+    if !one.kind().is_container() {
+        one.expect(ObjectKind::Table)?;
+    }
     if one.kind() != other.kind() {
         return Err(other.is_not(one.kind()));
     }
@@ -157,11 +180,9 @@ fn relocate(
     parent: Option<ObjectId>,
     name: Name,
 ) -> Result<()> {
-    let around = Namespace::around(&resolver.objects.qualified_name(object)?);
-    if let Definition::DynamicTable(table) = &mut object.definition
-        && parent != object.parent
-    {
-        table.namespace.get_or_insert(around);
+    if object.kind() == ObjectKind::DynamicTable && parent != object.parent {
+        let around = Namespace::around(&resolver.objects.qualified_name(object)?);
+        object.as_dynamic_table_mut()?.namespace.get_or_insert(around);
     }
     (object.parent, object.name) = (parent, name);
     Ok(())

@@ -6,10 +6,9 @@ use datafusion::arrow::array::RecordBatch;
 use freshet_base::{Code, Error, Name, Result};
 use freshet_catalog::{ColumnDefault, Object, TableColumn};
 use freshet_execute::{Sink, plan};
-use freshet_storage::{TableScan, backfill_of, layout_of};
+use freshet_storage::{TableScan, backfill_of, check_not_null, layout_of};
 use freshet_syntax::{ColumnChange, ColumnSpec};
 
-use super::rows::check_not_null;
 use super::tables::typed;
 use crate::Session;
 

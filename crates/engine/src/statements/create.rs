@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use freshet_base::{Code, ColumnId, Error, Initialize, Name, ObjectId, ObjectKind, Result};
 use freshet_catalog::{
-    Definition, Lifetime, Namespace, Object, ObjectChange, Resolver, TableColumn, View,
+    Definition, LifecyclePolicy, Lifetime, Namespace, Object, ObjectChange, Resolver, TableColumn,
+    View,
 };
 use freshet_syntax::{ColumnSpec, Copied, Create, IfPresent, NewObject, NewView, Persistence};
 
@@ -12,6 +13,8 @@ use super::ddl::{Draft, FirstRows, Intent};
 use crate::Session;
 use crate::engine::PUBLIC;
 use crate::environment::INFORMATION_SCHEMA;
+use crate::history::Reading;
+use crate::history::lifecycle::require_detached;
 
 impl Session {
     pub(super) fn create(&self, create: &Create, intent: Intent) -> Result<Draft> {
@@ -47,15 +50,28 @@ impl Session {
             (Some(old), _) => return Err(old.is_in_the_way()),
         };
 
+        replaced.iter().try_for_each(|old| require_detached(&resolver.objects, old))?;
         let mut draft = Draft::default();
-        self.define(
-            &resolver,
-            &create.object,
-            &mut object,
-            replaced.as_ref().map(|old| old.id),
-            &mut draft,
-        )?;
-        self.check_clustering(&object)?;
+        match &create.object {
+            NewObject::Clone(written) => {
+                self.define_clone(&mut object, written, intent, &mut draft)?
+            }
+            written => self.define(
+                &resolver,
+                written,
+                &mut object,
+                replaced.as_ref().map(|old| old.id),
+                &mut draft,
+            )?,
+        }
+        self.check_options(&object)?;
+        if let Some(on) = &create.clauses.lifecycle {
+            let without = object.clone();
+            self.attach_policy(&mut object, Some(on))?;
+            if kind == ObjectKind::DynamicTable {
+                self.definer(&resolver).alter(&mut object, &without)?;
+            }
+        }
         if let Some(old) = &replaced {
             copy_from(old, &mut object, &create.clauses.copied);
         }
@@ -68,7 +84,8 @@ impl Session {
         let changes = &mut draft.transaction.catalog.objects;
         changes.extend(replaced.map(|old| ObjectChange::Drop(old.id)));
         changes.push(ObjectChange::Create(Arc::new(object.clone())));
-        if kind == ObjectKind::Database {
+        changes.append(&mut draft.contents);
+        if matches!(create.object, NewObject::Database) {
             let public = self.services.new_object(
                 Some(object.id),
                 Name::exact(PUBLIC),
@@ -108,6 +125,29 @@ impl Session {
                     object.options.cluster_by.take().or(model.options.cluster_by.clone());
                 Definition::Table(self.table_like(&model)?)
             }
+            NewObject::FromArchive { table, query } => {
+                let model = resolver.resolve(ObjectKind::Table, table)?;
+                model.expect(ObjectKind::Table)?;
+                let rows = self
+                    .view(None)
+                    .reading(Reading::Archive(model.id))
+                    .bind(|binder| binder.bind_query(query))?;
+                draft.first_rows = Some(FirstRows::Query(rows.plan));
+                Definition::Table(self.table_like(&model)?)
+            }
+            NewObject::Stream(written) => Definition::Stream(self.view(None).new_stream(written)?),
+            NewObject::LifecyclePolicy { parameters, changes } => {
+                let (parameters, (body, tier, archive_days)) =
+                    (parameters.clone(), Default::default());
+                object.definition = Definition::LifecyclePolicy(LifecyclePolicy {
+                    parameters,
+                    body,
+                    tier,
+                    archive_days,
+                });
+                changes.iter().try_for_each(|change| self.change_policy(object, change))?;
+                return self.check_policy(object);
+            }
             NewObject::View(written) => Definition::View(self.new_view(written, object, replaced)?),
             NewObject::Sequence(values) => Definition::Sequence(*values),
             NewObject::Tag(allowed) => Definition::Tag(allowed.clone()),
@@ -118,10 +158,16 @@ impl Session {
             NewObject::DynamicTable(written) => {
                 let fills = written.initialize.unwrap_or_default() == Initialize::OnCreate;
                 draft.first_rows = fills.then_some(FirstRows::Refresh { replaced });
-                return self.definer(resolver).create(object, written);
+                return self.definer(resolver).create(
+                    object,
+                    written,
+                    self.view(None).past_of(written)?,
+                );
             }
-            NewObject::Function(_) => {
-                return Err(Error::internal("a function is no single object"));
+            NewObject::Function(_) | NewObject::Clone(_) => {
+                return Err(Error::internal(
+                    "a function or a clone has no definition of this kind",
+                ));
             }
         };
         Ok(())
@@ -148,7 +194,7 @@ impl Session {
                 )));
             }
         }
-        self.check_clustering(&object)?;
+        self.check_options(&object)?;
         draft.transaction.catalog.objects.push(ObjectChange::Alter(Arc::new(object)));
         Ok(draft)
     }
@@ -222,6 +268,8 @@ fn check_alterable(create: &Create) -> Result<()> {
     let tags_a_column = column_specs(&create.object).iter().any(|column| !column.tags.is_empty());
     let problem = if tags_a_column || !create.clauses.tags.is_empty() {
         "CREATE OR ALTER cannot name tags. Those that the object has stay, and ALTER sets others."
+    } else if create.clauses.lifecycle.is_some() || matches!(create.object, NewObject::Clone(_)) {
+        "CREATE OR ALTER cannot name a policy, nor CLONE."
     } else if !create.clauses.copied.is_empty() {
         "CREATE OR ALTER cannot have a COPY clause."
     } else {

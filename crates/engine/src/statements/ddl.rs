@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Name, ObjectId, ObjectKind, ObjectName, Result};
-use freshet_catalog::{Namespace, Object, ObjectChange, Trigger};
+use freshet_catalog::{Namespace, Object, ObjectChange, Reach, Trigger};
 use freshet_refresh::Request;
-use freshet_storage::Transaction;
+use freshet_storage::{Inserter, Transaction};
 use freshet_syntax::Ddl;
 
-use super::rows::Inserter;
 use crate::engine::PUBLIC;
+use crate::history::lifecycle::require_detached;
 use crate::{QueryResult, Session};
 
 pub struct Draft {
@@ -19,6 +19,8 @@ pub struct Draft {
     pub status: String,
     /// Of the object that it creates.
     pub first_rows: Option<FirstRows>,
+    /// What is created inside that object.
+    pub contents: Vec<ObjectChange>,
 }
 
 pub enum FirstRows {
@@ -40,7 +42,7 @@ impl Default for Draft {
 
 impl Draft {
     pub fn saying(status: String) -> Self {
-        Self { transaction: Transaction::default(), status, first_rows: None }
+        Self { transaction: Transaction::default(), status, first_rows: None, contents: Vec::new() }
     }
 
     fn created(&self) -> Option<Arc<Object>> {
@@ -54,7 +56,7 @@ impl Draft {
 impl Session {
     pub(crate) fn ddl(&mut self, ddl: &Ddl) -> Result<QueryResult> {
         let (draft, before) = (self.draft(ddl, Intent::Apply)?, self.current_objects());
-        let (created, Draft { mut transaction, status, first_rows }) = (draft.created(), draft);
+        let (created, Draft { mut transaction, status, first_rows, .. }) = (draft.created(), draft);
         let (store, refresher) = (&self.services.store, &self.services.refresher);
         let applied = match created.clone().zip(first_rows) {
             Some((table, FirstRows::Refresh { replaced })) => {
@@ -67,15 +69,16 @@ impl Session {
                     self.executor.run(rows, || Inserter::new(store, table.columns()))?.finish()?;
                 self.tally.lock().rows_written = Some(rows.added_rows());
                 transaction.write(table.id, rows);
-                store.commit(transaction)
+                transaction.catalog.consumed.append(&mut self.tally.lock().streams_read);
+                self.commit_own(transaction)
             }
-            None => store.commit(transaction),
+            None => self.commit_own(transaction),
         };
         self.services.wake_scheduler();
         applied?;
-        match created {
+        match created.filter(|_| matches!(ddl, Ddl::Create(_))) {
             Some(object) => self.make_current(&object),
-            None => self.leave_dropped(before),
+            None => self.follow_current(before),
         }
         QueryResult::status(status)
     }
@@ -85,6 +88,11 @@ impl Session {
             Ddl::Create(create) => self.create(create, intent),
             Ddl::Alter(alter) => self.alter(alter, intent),
             Ddl::Drop { kind, name, if_exists } => self.drop_object(*kind, name, *if_exists),
+            Ddl::Undrop { kind, name, from_failsafe } => self.undrop(
+                *kind,
+                name,
+                if *from_failsafe { Reach::Failsafe } else { Reach::TimeTravel },
+            ),
             Ddl::DropFunction { name, types, if_exists } => {
                 self.drop_function(name, types, *if_exists, intent)
             }
@@ -93,7 +101,7 @@ impl Session {
 
     /// Read `ids` again after this. Without their locks, a refresh or another ALTER could write an
     /// object back as it had read it.
-    pub(super) fn locked_draft(&self, ids: &[ObjectId], intent: Intent) -> Result<Draft> {
+    pub(crate) fn locked_draft(&self, ids: &[ObjectId], intent: Intent) -> Result<Draft> {
         let (mut draft, objects) = (Draft::default(), self.resolver().objects);
         // A refresh ends, however long it takes. A transaction may not.
         let is_table =
@@ -114,6 +122,7 @@ impl Session {
             found => found?,
         };
         object.expect(kind)?;
+        require_detached(&self.resolver().objects, &object)?;
         let mut draft = Draft::saying(dropped(&name.name));
         draft.transaction.catalog.objects.push(ObjectChange::Drop(object.id));
         Ok(draft)
@@ -132,11 +141,14 @@ impl Session {
         ]
     }
 
-    fn leave_dropped(&mut self, before: [Option<ObjectId>; 3]) {
-        let objects = self.resolver().objects;
+    /// Leaves those of `before` that were dropped, and follows those that were renamed.
+    fn follow_current(&mut self, before: [Option<ObjectId>; 3]) {
+        let (objects, now) = (self.resolver().objects, self.current_objects());
         let names = [&mut self.namespace.database, &mut self.namespace.schema, &mut self.warehouse];
-        for (name, id) in names.into_iter().zip(before) {
-            name.take_if(|_| id.is_some_and(|id| objects.get(id).is_none()));
+        for ((name, before), now) in names.into_iter().zip(before).zip(now) {
+            if let (Some(id), None) = (before, now) {
+                *name = objects.get(id).map(|object| object.name.clone());
+            }
         }
     }
 

@@ -6,11 +6,12 @@ use freshet_base::{Code, Error, ObjectKind, ObjectName, Result, Timestamp};
 use freshet_catalog::{Definition, Entry, LoadChange, Object, TableColumn};
 use freshet_dialect::Table;
 use freshet_refresh::Region;
-use freshet_storage::{Edit, TableScan, Transaction, Version, layout_of};
+use freshet_storage::{
+    Deleter, Edit, FirstMatch, Inserter, Merger, TableScan, Transaction, Updater, Version,
+    layout_of,
+};
 use freshet_syntax::{Insert, Merge, MergeAction, Selection, Update};
 
-use super::matches::{FirstMatch, Merger};
-use super::rows::{Deleter, Inserter, Updater};
 use crate::environment::{View, require_initialized};
 use crate::result::Report;
 use crate::{QueryResult, Session};
@@ -42,7 +43,7 @@ impl Session {
         let rows = self.modify("INSERT", &insert.table, locking, |session, view, table| {
             let columns: Vec<_> = table.columns().iter().map(TableColumn::to_column).collect();
             let defaults = view.defaults(table);
-            let plan = view.bind(|binder| binder.bind_insert(insert, &columns, &defaults))?;
+            let plan = view.bind(|mut binder| binder.bind_insert(insert, &columns, &defaults))?;
             let mut effect =
                 if insert.overwrite { emptied(view, table)? } else { Effect::default() };
             let sink = session.executor.run(plan, || Inserter::new(view.store, table.columns()))?;
@@ -57,7 +58,8 @@ impl Session {
             self.modify("UPDATE", &update.rows.table, Locking::Table, |session, view, table| {
                 let ((version, located), defaults) = (located(view, table)?, view.defaults(table));
                 let plan = view.bind(|binder| binder.bind_update(update, located, &defaults))?;
-                let (executor, updater) = (&session.executor, || updater(view, table, &version));
+                let (executor, updater) =
+                    (&session.executor, || Updater::of(view.store, table.columns(), &version));
                 let (updater, multi_joined) = if update.rows.joined.is_empty() {
                     (executor.run(plan, updater)?, 0)
                 } else {
@@ -80,9 +82,9 @@ impl Session {
         let tally =
             [self.modify("MERGE", &merge.table, Locking::Table, |session, view, table| {
                 let ((version, located), defaults) = (located(view, table)?, view.defaults(table));
-                let plan = view.bind(|binder| binder.bind_merge(merge, located, &defaults))?;
+                let plan = view.bind(|mut binder| binder.bind_merge(merge, located, &defaults))?;
                 let sink = || Merger {
-                    updater: updater(view, table, &version),
+                    updater: Updater::of(view.store, table.columns(), &version),
                     tally: Default::default(),
                 };
                 let Merger { updater, tally } = session.executor.run(plan, sink)?;
@@ -162,6 +164,7 @@ impl Session {
             }
             session.tally.lock().rows_written = Some(edit.added_rows());
             transaction.catalog.events.extend(events);
+            transaction.catalog.consumed.append(&mut session.tally.lock().streams_read);
 
             let checked = &mut transaction.catalog.checked_against;
             if !checked.iter().any(|known| Arc::ptr_eq(known, &table)) {
@@ -198,10 +201,6 @@ fn located(view: &View, table: &Object) -> Result<(Arc<Version>, Table)> {
     let version = view.version(table)?;
     let scan = TableScan::new(version.clone(), layout_of(table.columns())).located();
     Ok((version, view.table_of(table, scan)?))
-}
-
-fn updater<'a>(view: &View, table: &'a Object, version: &Arc<Version>) -> Updater<'a> {
-    Updater { new: Inserter::new(view.store, table.columns()), old: Deleter::new(version.clone()) }
 }
 
 fn emptied(view: &View, table: &Object) -> Result<Effect> {

@@ -10,7 +10,7 @@ use crate::result::Report;
 use crate::{QueryResult, Session};
 
 impl Session {
-    pub(super) fn definer<'a>(&'a self, resolver: &'a Resolver) -> Definer<'a> {
+    pub(crate) fn definer<'a>(&'a self, resolver: &'a Resolver) -> Definer<'a> {
         Definer {
             resolver,
             user: &self.context.user,

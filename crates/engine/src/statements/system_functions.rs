@@ -3,6 +3,7 @@
 use freshet_base::{Code, Error, ObjectKind, QueryId, Result};
 use freshet_dialect::SystemFunction;
 use freshet_syntax::parse_name;
+use serde_json::json;
 
 use super::tags::Tagged;
 use crate::Session;
@@ -18,6 +19,24 @@ impl Session {
         let resolver = self.resolver();
         let resolve = |kind, name| resolver.resolve(kind, &parse_name(name)?);
         Ok(Some(match (function, arguments) {
+            (BackUp, [folder]) => {
+                self.services.store.back_up(folder.as_ref(), &self.executor.interrupt)?;
+                format!("Backed up to '{folder}'.")
+            }
+            (CheckStore, []) => {
+                let findings = self.services.store.check()?;
+                let damage = findings
+                    .damage
+                    .iter()
+                    .map(|it| json!({"problem": it.problem, "tables": it.tables}));
+                json!({"segments": findings.segments, "bytes": findings.bytes, "damage": Vec::from_iter(damage)}).to_string()
+            }
+            (CleanUp, []) => format!("{} segment(s) removed.", self.services.store.clean_up()?),
+            (StreamHasData, [stream]) => self.stream_has_data(&parse_name(stream)?)?.to_string(),
+            (StreamOffset, [stream]) => format!(
+                "{}000",
+                self.view(None).fresh_offset(&*resolve(ObjectKind::Stream, stream)?)?.0
+            ),
             (CancelQuery, [id]) => {
                 let id = QueryId::try_from(id.clone())?;
                 match self.services.queries.cancel(id) || self.services.refresher.cancel(id) {
@@ -49,12 +68,15 @@ impl Session {
             (VerifyDynamicTable, [table]) => self.verify(&parse_name(table)?)?,
             _ => {
                 let takes = match function {
+                    BackUp => "a folder",
+                    CheckStore | CleanUp => "no argument",
                     CancelQuery => "a query id",
                     GetDdl => {
                         "the type of an object, its name, and optionally whether to qualify that"
                     }
                     GetTag => "a tag, the name of an object, and its domain",
-                    EnableDependentTasks | PipeStatus | VerifyDynamicTable => "one name",
+                    EnableDependentTasks | PipeStatus | StreamHasData | StreamOffset
+                    | VerifyDynamicTable => "one name",
                 };
                 return Err(Error::compilation(
                     Code::INVALID_VALUE,

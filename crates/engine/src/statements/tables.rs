@@ -2,7 +2,9 @@
 
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Code, ColumnId, Error, Name, ObjectKind, ObjectName, QueryId, Result};
-use freshet_catalog::{ColumnDefault, Definition, Key, KeyKind, Object, Table, TableColumn};
+use freshet_catalog::{
+    ColumnDefault, Definition, Key, KeyKind, Lifetime, Object, Table, TableColumn,
+};
 use freshet_dialect::{Binder, Constant, Context, Environment};
 use freshet_refresh::bind_over_columns;
 use freshet_syntax::ast::Query;
@@ -53,7 +55,15 @@ impl Session {
         Ok((table, bound.map(|bound| bound.plan)))
     }
 
-    pub(super) fn check_clustering(&self, table: &Object) -> Result<()> {
+    pub(super) fn check_options(&self, table: &Object) -> Result<()> {
+        if table.lifetime != Lifetime::Permanent
+            && table.clone_group.is_none()
+            && table.options.retention_days > Some(1)
+        {
+            let message =
+                "DATA_RETENTION_TIME_IN_DAYS is 0 or 1 for a transient or temporary object.";
+            return Err(Error::compilation(Code::INVALID_VALUE, message));
+        }
         for key in
             table.options.cluster_by.as_deref().map(parse_exprs).transpose()?.iter().flatten()
         {
@@ -68,6 +78,7 @@ impl Session {
             return TableColumn::numbered(&columns, ColumnId::nth(0)).map(Table::new);
         };
         let mut table = table.clone();
+        table.lifecycle = None;
         for column in &mut table.columns {
             if let Some(ColumnDefault::Autoincrement { counter, .. }) = &mut column.default {
                 *counter = self.services.store.catalog().new_object_id();

@@ -120,6 +120,8 @@ impl GraphRun {
         if !condition.as_deref().map_or(Ok(true), |condition| session.holds(condition))? {
             return Ok(TaskRunState::Skipped);
         }
+        // Only the statement consumes a stream.
+        session.tally.get_mut().streams_read.clear();
         if let Some(name) = warehouse {
             session.use_object(ObjectKind::Warehouse, &name.clone().into())?;
         }
@@ -157,6 +159,7 @@ impl Drop for GraphRun {
 
 impl Session {
     fn holds(&self, condition: &str) -> Result<bool> {
+        let _pin = self.services.store.pin();
         Ok(self.query(&*parse_query(&format!("SELECT 1 WHERE ({condition})"))?)?.rows() > 0)
     }
 

@@ -7,29 +7,31 @@
 //! The program knows nothing of this, and its helper tables follow the whole query. Both signs of
 //! its change are filtered just before they are written. So a region can grow freely, and only one
 //! that shrinks needs a rebuild. A row for which the predicate is NULL is not frozen.
+//!
+//! The rows that a storage lifecycle policy expires are frozen too, so none of them comes back.
 
 mod implies;
 mod rules;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Result, Timestamp};
-use freshet_catalog::DynamicTable;
+use freshet_catalog::{DynamicTable, Lifecycle, TableColumn};
 use freshet_dialect::{BoundExpr, Context, Dependence};
 use freshet_execute::{Executor, Predicate, plan};
-use freshet_storage::{Edit, Layout, TableScan, Version, layout_of};
+use freshet_storage::{Deleter, Edit, Layout, TableScan, Version, layout_of};
 use freshet_syntax::parse_expr;
 use freshet_types::{SqlType, Weighted, batch_of};
 pub(crate) use rules::check_region;
 
-use crate::bind_over_columns;
+use crate::columns::{bind_over_columns, bind_policy};
 
-const CLAUSE: &str = "FROZEN WHERE";
+const FROZEN_WHERE: &str = "FROZEN WHERE";
+const POLICY: &str = "A storage lifecycle policy";
 
 /// The region of a table at one time.
 pub struct Region {
@@ -45,29 +47,63 @@ pub struct Region {
 
 impl Region {
     pub fn of(table: &DynamicTable, now: Timestamp) -> Result<Option<Self>> {
+        match (
+            Self::frozen(table, now)?,
+            Self::expired(table.lifecycle.as_deref(), &table.columns, now)?,
+        ) {
+            (Some(one), Some(other)) => Self::new(
+                one.predicate.or(other.predicate),
+                &table.columns,
+                one.reads_clock || other.reads_clock,
+            )
+            .map(Some),
+            (one, other) => Ok(one.or(other)),
+        }
+    }
+
+    pub(crate) fn frozen(table: &DynamicTable, now: Timestamp) -> Result<Option<Self>> {
         let Some(text) = &table.frozen_where else { return Ok(None) };
         let context = Context { now, time_zone: table.time_zone, ..Context::default() };
-        let BoundExpr { expr: predicate, sql_type, dependences } =
-            bind_over_columns(&parse_expr(text)?, &table.columns, &context, CLAUSE)?;
+        Self::checked(
+            bind_over_columns(&parse_expr(text)?, &table.columns, &context, FROZEN_WHERE)?,
+            &table.columns,
+            FROZEN_WHERE,
+        )
+    }
+
+    /// The rows that the policy of a table with `columns` expires, if it has one.
+    pub fn expired(
+        lifecycle: Option<&Lifecycle>,
+        columns: &[TableColumn],
+        now: Timestamp,
+    ) -> Result<Option<Self>> {
+        let Some(lifecycle) = lifecycle.filter(|it| it.policy.is_some()) else { return Ok(None) };
+        let context = Context { now, time_zone: lifecycle.time_zone, ..Context::default() };
+        Self::checked(bind_policy(lifecycle, columns, &context, POLICY)?, columns, POLICY)
+    }
+
+    fn checked(
+        BoundExpr { expr, sql_type, dependences }: BoundExpr,
+        columns: &[TableColumn],
+        clause: &str,
+    ) -> Result<Option<Self>> {
         if let Some((function, _)) = dependences.iter().find(|(_, on)| *on != Dependence::Clock) {
-            return Err(barred(format!("call the non-deterministic function {function}")));
+            return Err(barred(clause, format!("call the non-deterministic function {function}")));
         }
         if sql_type != SqlType::Boolean {
-            return Err(barred(format!("be of type {sql_type}. It takes a condition")));
+            return Err(barred(clause, format!("be of type {sql_type}. It takes a condition")));
         }
-        let (layout, read) = (layout_of(&table.columns), predicate.column_refs());
+        Self::new(expr, columns, !dependences.is_empty()).map(Some)
+    }
+
+    fn new(predicate: Expr, all: &[TableColumn], reads_clock: bool) -> Result<Self> {
+        let (layout, read) = (layout_of(all), predicate.column_refs());
         let is_read =
             |&place: &usize| read.iter().any(|it| it.name == *layout.schema().field(place).name());
-        let columns: Vec<_> = (0..table.columns.len()).filter(is_read).collect();
+        let columns: Vec<_> = (0..all.len()).filter(is_read).collect();
         let schema = DFSchema::try_from(layout.project(&columns).schema().clone())?;
         let compiled = Predicate::compile([&predicate], &schema)?;
-        Ok(Some(Self {
-            predicate,
-            layout,
-            columns,
-            reads_clock: !dependences.is_empty(),
-            compiled,
-        }))
+        Ok(Self { predicate, layout, columns, reads_clock, compiled })
     }
 
     /// Whether a stored row is frozen. Never NULL.
@@ -103,11 +139,19 @@ impl Region {
         change.select(|row, _| !frozen.value(row))
     }
 
-    /// `rows` has the columns of the table.
+    /// `rows` has the columns of the table, here and in the next.
     pub(crate) fn active_rows(&self, rows: LogicalPlan) -> Result<LogicalPlan> {
+        self.filter(rows, self.predicate.clone().is_not_true())
+    }
+
+    pub(crate) fn frozen_rows(&self, rows: LogicalPlan) -> Result<LogicalPlan> {
+        self.filter(rows, self.predicate.clone())
+    }
+
+    fn filter(&self, rows: LogicalPlan, predicate: Expr) -> Result<LogicalPlan> {
         let names =
             self.layout.schema().fields().iter().map(|field| Column::new_unqualified(field.name()));
-        plan::filter(plan::rename(rows, names)?, Some(self.predicate.clone().is_not_true()))
+        plan::filter(plan::rename(rows, names)?, Some(predicate))
     }
 
     pub(crate) fn delete_active(
@@ -115,19 +159,24 @@ impl Region {
         version: &Arc<Version>,
         executor: &Executor,
     ) -> Result<Edit> {
-        let scan = TableScan::new(version.clone(), self.layout.clone()).located();
-        let rows = plan::scan("stored", Arc::new(scan))?;
+        self.delete(version, self.predicate.clone().is_not_true(), executor)
+    }
+
+    pub fn delete_frozen(&self, version: &Arc<Version>, executor: &Executor) -> Result<Edit> {
+        self.delete(version, self.predicate.clone(), executor)
+    }
+
+    fn delete(&self, version: &Arc<Version>, predicate: Expr, executor: &Executor) -> Result<Edit> {
+        let rows = plan::scan(
+            "stored",
+            Arc::new(TableScan::new(version.clone(), self.layout.clone()).located()),
+        )?;
         let locator = plan::columns_of(&rows).pop();
-        let active = plan::filter(rows, Some(self.predicate.clone().is_not_true()))?;
-        let mut edit = Edit::default();
-        for batch in executor.collect(plan::project(active, locator)?)? {
-            version
-                .delete_located(batch.column(0).as_primitive::<Int64Type>().values(), &mut edit)?;
-        }
-        Ok(edit)
+        let locators = plan::project(plan::filter(rows, Some(predicate))?, locator)?;
+        Ok(executor.run(locators, || Deleter::new(version.clone()))?.finish())
     }
 }
 
-fn barred(what: impl std::fmt::Display) -> Error {
-    Error::compilation(Code::INVALID_VALUE, format!("{CLAUSE} cannot {what}."))
+fn barred(clause: &str, what: impl std::fmt::Display) -> Error {
+    Error::compilation(Code::INVALID_VALUE, format!("{clause} cannot {what}."))
 }

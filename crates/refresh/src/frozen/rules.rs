@@ -13,33 +13,54 @@ use freshet_syntax::ast::{
 };
 use freshet_syntax::parse_expr;
 
-use super::{Region, barred};
+use super::{FROZEN_WHERE, POLICY, Region, barred};
 use crate::columns_named_in;
 
 /// `query` is that of `table`.
 pub fn check_region(table: &DynamicTable, query: &LogicalPlan, now: Timestamp) -> Result<()> {
-    let Some(text) = &table.frozen_where else { return Ok(()) };
-    if let Some(name) =
-        columns_named_in(text)?.iter().find(|it| it.as_str().starts_with("METADATA$"))
-    {
-        return Err(barred(format!("read the metadata column {name}")));
+    let names =
+        table.frozen_where.as_deref().map(columns_named_in).transpose()?.unwrap_or_default();
+    if let Some(name) = names.iter().find(|it| it.as_str().starts_with("METADATA$")) {
+        return Err(barred(FROZEN_WHERE, format!("read the metadata column {name}")));
     }
-    let Some(region) = Region::of(table, now)? else { return Ok(()) };
+    if let Some((region, text)) = Region::frozen(table, now)?.zip(table.frozen_where.as_ref()) {
+        check_part(table, query, (&region, text), FROZEN_WHERE)?;
+    }
+    let lifecycle = table.lifecycle.as_deref();
+    if let Some((region, lifecycle)) =
+        Region::expired(lifecycle, &table.columns, now)?.zip(lifecycle)
+    {
+        check_part(table, query, (&region, &lifecycle.rule.body), POLICY)?;
+    }
+    Ok(())
+}
+
+/// The region comes with the text of its predicate.
+fn check_part(
+    table: &DynamicTable,
+    query: &LogicalPlan,
+    (region, text): (&Region, &str),
+    clause: &str,
+) -> Result<()> {
+    if table.is_custom() {
+        return Err(barred(clause, "be on a CUSTOM_INCREMENTAL table"));
+    }
     if region.reads_clock && !matches!(trend(&parse_expr(text)?), Trend::Rising) {
         return Err(barred(
+            clause,
             "let rows thaw as time passes. Write it as in `ts < DATEADD(day, -7, CURRENT_TIMESTAMP())`",
         ));
     }
     for &place in &region.columns {
         let column = &table.columns[place];
         if let Some(what) = obstacle(query, BTreeSet::from([place])) {
-            return Err(barred(format!("read {}, which {what}", column.name)));
+            return Err(barred(clause, format!("read {}, which {what}", column.name)));
         }
         if let Some(key) =
             table.keys.iter().find(|key| key.identifies_rows() && !key.columns.contains(&column.id))
         {
             let message = format!(
-                "The columns of FROZEN WHERE must be in every RELY key, and {} is not in {}.",
+                "{clause} can read only columns that are in every RELY key, and {} is not in {}.",
                 column.name, key.name
             );
             return Err(Error::compilation(Code::FROZEN_OUTSIDE_KEY, message));

@@ -36,6 +36,7 @@ impl Fixture {
             name: Name::exact("T"),
             owner: Name::exact("R"),
             created_at: Timestamp(0),
+            clone_group: None,
             comment: None,
             tags: Default::default(),
             lifetime: Lifetime::Permanent,

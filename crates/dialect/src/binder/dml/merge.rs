@@ -23,7 +23,7 @@ impl Binder<'_> {
     /// A row for each change: the new values, the hidden columns of `table`, which are NULL for an
     /// insertion, and whether it is a deletion.
     pub fn bind_merge(
-        mut self,
+        &mut self,
         merge: &Merge,
         table: Table,
         defaults: &[DefaultValue],

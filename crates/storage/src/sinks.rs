@@ -7,8 +7,9 @@ use datafusion::arrow::datatypes::Int64Type;
 use freshet_base::{Code, Error, Result};
 use freshet_catalog::TableColumn;
 use freshet_execute::Sink;
-use freshet_storage::{Edit, Store, TableWriter, Version, layout_of};
 use parking_lot::Mutex;
+
+use crate::{Edit, Store, TableWriter, Version, layout_of};
 
 /// Takes new rows.
 pub struct Inserter<'a> {
@@ -73,7 +74,11 @@ pub struct Updater<'a> {
     pub old: Deleter,
 }
 
-impl Updater<'_> {
+impl<'a> Updater<'a> {
+    pub fn of(store: &Store, columns: &'a [TableColumn], version: &Arc<Version>) -> Self {
+        Self { new: Inserter::new(store, columns), old: Deleter::new(version.clone()) }
+    }
+
     pub fn finish(self) -> Result<Edit> {
         let mut edit = self.old.finish();
         edit.extend(self.new.finish()?);

@@ -8,7 +8,7 @@ use freshet_execute::Sink;
 use parking_lot::Mutex;
 use roaring::RoaringTreemap;
 
-use super::rows::Updater;
+use crate::Updater;
 
 /// Takes what an [`Updater`] does, and passes on the first match of each row.
 pub struct FirstMatch<'a> {

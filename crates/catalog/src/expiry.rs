@@ -1,0 +1,158 @@
+//! Forgetting: the old commits to a table, objects that are gone for good, and segments that no
+//! table has.
+
+use std::collections::BTreeMap;
+
+use freshet_base::{ObjectId, Result, SegmentId, Timestamp};
+use roaring::RoaringBitmap;
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::format::failed;
+use crate::versions::{insert_deletion, positions_in};
+use crate::{Catalog, Retention};
+
+/// No version of `table` before `until` is needed.
+#[derive(Clone, Copy, Debug)]
+pub struct Trim {
+    pub table: ObjectId,
+    pub until: Timestamp,
+    /// Somebody could ask for such a version, and must get an error.
+    pub guarded: bool,
+}
+
+/// The rows that are about one object, and go with it.
+const TRACES: [&str; 8] = [
+    "table_segments WHERE table_id",
+    "deletions WHERE table_id",
+    "horizons WHERE table_id",
+    "progress WHERE table_id",
+    "index_uses WHERE table_id",
+    "loaded_files WHERE table_id",
+    "sequences WHERE id",
+    "objects WHERE id",
+];
+
+impl Catalog {
+    /// With those of helpers and archives.
+    pub fn tables_with_commits(&self) -> Result<Vec<ObjectId>> {
+        self.read(|sqlite| {
+            let mut select =
+                sqlite.prepare_cached("SELECT DISTINCT table_id FROM table_segments")?;
+            select.query_map([], |row| row.get(0).map(ObjectId))?.collect()
+        })
+    }
+
+    pub fn trim(&self, trims: &[Trim]) -> Result<()> {
+        self.amend(|sqlite| trims.iter().try_for_each(|it| trim(sqlite, it)))
+    }
+
+    /// Removes every trace of `ids`, and the states of other objects that no past reaches by `now`.
+    pub fn forget(&self, ids: &[ObjectId], now: Timestamp) -> Result<()> {
+        self.amend(|sqlite| {
+            for trace in TRACES {
+                let mut delete = sqlite.prepare_cached(&format!("DELETE FROM {trace} = ?"))?;
+                ids.iter().try_for_each(|id| delete.execute([id.0]).map(drop))?;
+            }
+            let mut delete = sqlite.prepare_cached(
+                "DELETE FROM objects WHERE valid_to < ? AND valid_from < (SELECT max(valid_from) FROM objects later WHERE later.id = objects.id)",
+            )?;
+            delete.execute([(now - Retention::LONGEST).0]).map(drop)
+        })?;
+        let mut state = self.state.lock();
+        for id in ids {
+            state.progress.remove(id);
+            state.noted_progress.remove(id);
+        }
+        Ok(())
+    }
+
+    pub fn unused_segments(&self) -> Result<Vec<SegmentId>> {
+        self.read(|sqlite| {
+            let mut select = sqlite.prepare_cached(
+                "SELECT id FROM segments EXCEPT SELECT segment_id FROM table_segments",
+            )?;
+            select.query_map([], |row| row.get(0).map(SegmentId))?.collect()
+        })
+    }
+
+    /// Removes those of `ids` that no clone has taken up meanwhile, and returns them.
+    pub fn remove_unused_segments(&self, ids: &[SegmentId]) -> Result<Vec<SegmentId>> {
+        self.amend(|sqlite| {
+            let mut delete = sqlite.prepare_cached(
+                "DELETE FROM segments WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM table_segments WHERE segment_id = ?1)",
+            )?;
+            let removed = ids.iter().map(|&id| delete.execute([id.0]).map(|rows| (rows > 0).then_some(id)));
+            removed.filter_map(Result::transpose).collect()
+        })
+    }
+
+    /// Gives free pages back to the system, if they are a large part of the file.
+    pub fn shrink(&self) -> Result<()> {
+        self.read(|sqlite| {
+            let pages =
+                |pragma| sqlite.pragma_query_value(None, pragma, |row| row.get::<_, i64>(0));
+            if pages("freelist_count")? * 3 > pages("page_count")? {
+                // Each row that it gives is one step of the work.
+                sqlite.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+                sqlite.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+            }
+            Ok(())
+        })
+    }
+
+    /// One durable transaction, which changes no version that is kept.
+    fn amend<T>(&self, change: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let mut state = self.state.lock();
+        let sqlite = state.sqlite.transaction().map_err(failed)?;
+        change(&sqlite).and_then(|outcome| sqlite.commit().map(|()| outcome)).map_err(failed)
+    }
+}
+
+/// From when on the commits to `table` are known, and when it was last changed before that.
+pub fn horizon(sqlite: &Connection, table: ObjectId) -> rusqlite::Result<[Timestamp; 2]> {
+    let mut select =
+        sqlite.prepare_cached("SELECT kept_from, changed_at FROM horizons WHERE table_id = ?")?;
+    let found = select.query_row([table.0], |row| Ok([row.get(0)?, row.get(1)?].map(Timestamp)));
+    Ok(found.optional()?.unwrap_or([Timestamp::NEVER; 2]))
+}
+
+/// Lets go of the segments that had left the table, and folds the deletions from each other one
+/// into a single row.
+fn trim(sqlite: &Connection, &Trim { table, until, guarded }: &Trim) -> rusqlite::Result<()> {
+    let (range, [_, changed_at]) = ((table.0, until.0), horizon(sqlite, table)?);
+    let mut has_work = sqlite.prepare_cached(
+        "SELECT 1 FROM deletions WHERE table_id = ? AND deleted_at > ? AND deleted_at <= ?",
+    )?;
+    if !has_work.exists((table.0, Timestamp::NEVER.0, until.0))? {
+        return Ok(());
+    }
+    if guarded {
+        let mut record = sqlite.prepare_cached(
+            "INSERT OR REPLACE INTO horizons SELECT ?1, ?2, max(at) FROM (
+                 SELECT ?3 AS at
+                 UNION ALL SELECT added_at FROM table_segments WHERE table_id = ?1 AND added_at <= ?2 AND NOT moved
+                 UNION ALL SELECT deleted_at FROM deletions WHERE table_id = ?1 AND deleted_at <= ?2 AND NOT moved)",
+        )?;
+        record.execute((table.0, until.0, changed_at.0))?;
+    }
+    sqlite
+        .prepare_cached("DELETE FROM table_segments WHERE table_id = ? AND removed_at <= ?")?
+        .execute(range)?;
+
+    let mut folded = BTreeMap::<i64, RoaringBitmap>::new();
+    let mut select = sqlite.prepare_cached(
+        "SELECT segment_id, positions FROM deletions WHERE table_id = ?1 AND deleted_at <= ?2
+         AND segment_id IN (SELECT segment_id FROM table_segments WHERE table_id = ?1)",
+    )?;
+    let mut rows = select.query(range)?;
+    while let Some(row) = rows.next()? {
+        *folded.entry(row.get(0)?).or_default() |= positions_in(row, 1)?;
+    }
+    sqlite
+        .prepare_cached("DELETE FROM deletions WHERE table_id = ? AND deleted_at <= ?")?
+        .execute(range)?;
+    folded.iter_mut().try_for_each(|(&segment, positions)| {
+        positions.optimize();
+        insert_deletion(sqlite, (table, Timestamp::NEVER, SegmentId(segment)), true, positions)
+    })
+}

@@ -1,0 +1,89 @@
+//! `tests/stores/<n>` is a store of format `n`, which holds every kind of object. None of them ever
+//! changes. `FRESHET_NEW_STORE=<n> cargo test store_formats` makes one from `every_object.sql`.
+
+use std::path::Path;
+use std::time::Duration;
+use std::{env, fs};
+
+use freshet_engine::Options;
+
+use crate::support::{Client, START, TINY, options, with_stack};
+
+const STORES: &str = "tests/stores";
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy(&entry.path(), &target)
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+fn make(folder: &Path) {
+    let mut client = Client::on(folder, TINY);
+    include_str!("../stores/every_object.sql").lines().for_each(|sql| drop(client.run(sql)));
+    drop(client);
+    fs::remove_file(folder.join("freshet.lock")).unwrap();
+}
+
+fn read_and_refresh(store: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    copy(store, folder.path());
+    let (data, virtual_time) =
+        (Some(folder.path().to_owned()), Some(START + Duration::from_secs(5 * 3600)));
+    let mut client = Client::open(Options { data, virtual_time, ..options(TINY) });
+    client.run("USE DATABASE shop");
+    client.run("UNDROP TABLE discarded");
+    client.run("CREATE TABLE archived FROM ARCHIVE OF orders WHERE TRUE");
+    client.run("INSERT INTO orders (customer, net, day) VALUES (3, 100, '2026-01-05')");
+    client.run("ALTER DYNAMIC TABLE best, journal REFRESH");
+    let actions =
+        ["totals", "best", "journal"].map(|table| client.last_refresh(table, "refresh_action"));
+    assert_eq!(actions, ["INCREMENTAL", "INCREMENTAL", "CUSTOM_INCREMENTAL"]);
+    let answers: [(&str, &[&str]); 13] = [
+        ("SELECT name, total FROM totals", &["ana | 30.00", "bo | 84.00", "cy | 120.00"]),
+        ("SELECT * FROM best", &["cy"]),
+        ("SELECT id FROM journal", &["10", "11", "12", "13", "14"]),
+        (
+            "SELECT id, net, METADATA$ISUPDATE FROM news",
+            &[
+                "10 | 10.00 | false",
+                "11 | 20.00 | true",
+                "11 | 25.00 | true",
+                "14 | 100.00 | false",
+            ],
+        ),
+        (
+            "SELECT SUM(net), SUM(weight) FROM orders AT(TIMESTAMP => '2026-01-05 00:01'::TIMESTAMP_LTZ)",
+            &["105.00 | 2"],
+        ),
+        ("SELECT SUM(net) FROM before_changes", &["90.00"]),
+        ("SELECT id, n FROM archived, discarded", &["10 | 7"]),
+        ("SELECT name FROM customers WHERE profile:vip", &["ana"]),
+        ("SELECT $1 FROM @outbox", &["ana", "bo", "cy"]),
+        ("SELECT SYSTEM$GET_TAG('tier', 'customers', 'TABLE')", &["gold"]),
+        ("SELECT state FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY())", &["SCHEDULED", "SUCCEEDED"]),
+        ("SELECT PARSE_JSON(SYSTEM$PIPE_STATUS('arrivals')):executionState::STRING", &["RUNNING"]),
+        ("SELECT PARSE_JSON(SYSTEM$CHECK_STORE()):damage", &["[]"]),
+    ];
+    for (query, rows) in answers {
+        assert_eq!(client.sorted(query), rows, "{query}");
+    }
+}
+
+#[test]
+fn a_store_of_each_format_opens_whole_and_refreshes_incrementally() {
+    with_stack(|| {
+        if let Ok(format) = env::var("FRESHET_NEW_STORE") {
+            make(&Path::new(STORES).join(format));
+        }
+        let stores = fs::read_dir(STORES).unwrap().map(|entry| entry.unwrap().path());
+        let stores = Vec::from_iter(stores.filter(|path| path.is_dir()));
+        assert!(!stores.is_empty());
+        stores.iter().for_each(|store| read_and_refresh(store));
+    });
+}

@@ -1,0 +1,85 @@
+//! AT, BEFORE, CHANGES and streams. The environment finds their rows, as a query of its own.
+
+use freshet_base::{Code, Error, ObjectName, QueryId, Result, Timestamp};
+use freshet_execute::plan;
+use freshet_syntax::{Point, PointKind, Travel, ast, parse_name, travel_of};
+use freshet_types::Column;
+
+use super::scope::{Item, Relation};
+use super::{Binder, BoundQuery};
+use crate::Moment;
+use crate::typed::Typed;
+
+impl Binder<'_> {
+    /// All the columns of a table or a view.
+    pub fn bind_relation(mut self, name: &ObjectName) -> Result<(ObjectName, BoundQuery)> {
+        let (name, Relation { plan, items }) = self.named_table(name.clone())?;
+        let relation = self.project(plan, items)?;
+        Ok((name, self.finish(relation)))
+    }
+
+    pub fn bind_point(&mut self, Point { before, kind, value }: &Point) -> Result<Moment> {
+        let value = self.bind_constant(value, "The argument of AT or BEFORE")?;
+        let time =
+            |time: Timestamp| Moment::Time(Timestamp(time.0.saturating_sub((*before).into())));
+        let after = |seconds: f64| {
+            time(Timestamp(self.context.now.0.saturating_add((seconds * 1e6) as i64)))
+        };
+        let moment = match kind {
+            PointKind::Timestamp => value.timestamp(self.context.time_zone)?.map(time),
+            PointKind::Offset => value.float()?.filter(|seconds| seconds.is_finite()).map(after),
+            PointKind::Statement => value
+                .text()?
+                .map(QueryId::try_from)
+                .transpose()?
+                .map(|id| Moment::Statement { id, before: *before }),
+            PointKind::Stream => value
+                .text()?
+                .as_deref()
+                .map(parse_name)
+                .transpose()?
+                .map(|name| Moment::Stream(self.completed(name))),
+        };
+        moment.ok_or_else(|| {
+            Error::compilation(Code::INVALID_VALUE, "The argument of AT or BEFORE is NULL.")
+        })
+    }
+
+    pub(super) fn past_table(
+        &mut self,
+        name: ObjectName,
+        version: &ast::TableVersion,
+    ) -> Result<(ObjectName, Relation)> {
+        if self.ctes.iter().any(|(cte, ..)| name.containers.is_empty() && *cte == name.name) {
+            return Err(Error::unsupported("AT, BEFORE and CHANGES on a WITH query"));
+        }
+        let travel = match travel_of(version)? {
+            Travel::At(point) => Travel::At(self.bind_point(&point)?),
+            Travel::Changes { information, from, to } => {
+                let [from, to] =
+                    [from, to].map(|point| point.map(|point| self.bind_point(&point)).transpose());
+                Travel::Changes { information, from: from?, to: to? }
+            }
+        };
+        let name = self.completed(name);
+        let found = self.environment.travel(&name, travel)?;
+        self.adopt(found)
+    }
+
+    /// Makes a query that another binder has bound a relation of this one.
+    pub(super) fn adopt(
+        &mut self,
+        (name, query): (ObjectName, BoundQuery),
+    ) -> Result<(ObjectName, Relation)> {
+        let BoundQuery { plan, columns, dependences, reads } = query;
+        self.dependences.extend(dependences);
+        self.note_reads(reads);
+        let item = |(column, expr): (Column, _)| Item {
+            name: column.name,
+            named: true,
+            value: Typed::new(expr, column.sql_type.in_zone(self.context.time_zone)),
+        };
+        let items = columns.into_iter().zip(plan::columns_of(&plan)).map(item).collect();
+        Ok((name, self.project(plan, items)?))
+    }
+}

@@ -1,0 +1,182 @@
+//! One object's clone, with what it refers to and the state that it takes along.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use freshet_base::{Error, ObjectId, Progression, Result, Timestamp};
+use freshet_catalog::{
+    ColumnDefault, Contents, Definition, KeyKind, Namespace, Object, Objects, Progress, Resolver,
+    Revision, Stream, Suspension, SuspensionCause, Tags,
+};
+use freshet_refresh::{Feed, reads_of};
+use freshet_storage::Transaction;
+
+use crate::environment::View;
+use crate::history::lifecycle::update_policy;
+
+pub struct Cloner<'a> {
+    pub view: &'a View<'a>,
+    pub at: Timestamp,
+    /// For each object that is cloned, the id of its clone.
+    pub ids: HashMap<ObjectId, ObjectId>,
+    /// How a name in the source is to be read in the clone.
+    pub homes: [Namespace; 2],
+    /// If a container is cloned: the objects, with the clones under their names.
+    pub preview: Option<Arc<Objects>>,
+    pub transaction: &'a mut Transaction,
+}
+
+impl Cloner<'_> {
+    fn id(&self, id: ObjectId) -> ObjectId {
+        self.ids.get(&id).copied().unwrap_or(id)
+    }
+
+    fn new_id(&self) -> ObjectId {
+        self.view.store.catalog().new_object_id()
+    }
+
+    pub fn copy(&mut self, original: &Object) -> Result<Object> {
+        let (mut copy, now) = (original.clone(), self.view.context.now);
+        (copy.id, copy.parent, copy.created_at) =
+            (self.id(original.id), original.parent.map(|id| self.id(id)), now);
+        (copy.clone_group, copy.tags) =
+            (original.clone_group.or(Some(original.id)), self.tags(&original.tags));
+        match &mut copy.definition {
+            Definition::DynamicTable(_) => self.copy_dynamic(original, &mut copy)?,
+            Definition::Sequence(values) => *values = self.onward(original.id, *values),
+            Definition::Task(task) => {
+                task.predecessors.iter_mut().for_each(|id| *id = self.id(*id));
+                task.started_at = None;
+            }
+            Definition::Stream(stream) => {
+                let consumed = self.view.store.catalog().consumed_offset(original.id);
+                stream.source = self.id(stream.source);
+                let tables = self.tables_under(stream).unwrap_or(stream.tables.clone());
+                let follows_clone = std::mem::replace(&mut stream.tables, tables) != stream.tables;
+                stream.shows_initial_rows &= consumed.is_none() && !follows_clone;
+                stream.starts_at =
+                    if follows_clone { self.view.at } else { consumed.unwrap_or(stream.starts_at) };
+            }
+            _ => {}
+        }
+        if original.kind().stores_rows() {
+            self.transaction.share(copy.id, &*self.view.store.version(original.id, self.at)?);
+            self.relink(&mut copy)?;
+        }
+        Ok(copy)
+    }
+
+    /// A view can name a table in full, and then goes on reading the original.
+    fn tables_under(&self, stream: &Stream) -> Option<Vec<ObjectId>> {
+        let objects = self.preview.clone()?;
+        let name = objects.qualified_name(objects.get(stream.source)?).ok()?;
+        let feed = Feed::bind(
+            &Resolver { objects, ..self.view.resolver.clone() },
+            &self.view.context,
+            &(&name).into(),
+        );
+        Some(feed.ok()?.tables().map(|table| table.id).collect())
+    }
+
+    fn tags(&self, tags: &Tags) -> Tags {
+        tags.iter().map(|(&tag, value)| (self.id(tag), value.clone())).collect()
+    }
+
+    /// The values that `counter` has yet to give.
+    fn onward(&self, counter: ObjectId, values: Progression) -> Progression {
+        let next = values.nth(self.view.store.catalog().drawn(counter));
+        Progression { start: next.unwrap_or(values.increment.saturating_mul(i64::MAX)), ..values }
+    }
+
+    /// Makes a table refer to the clones of what its original refers to.
+    fn relink(&self, table: &mut Object) -> Result<()> {
+        for column in table.columns_mut() {
+            column.tags = self.tags(&column.tags);
+            match &mut column.default {
+                Some(ColumnDefault::Sequence { id, .. }) => *id = self.id(*id),
+                Some(ColumnDefault::Autoincrement { counter, values }) => {
+                    (*values, *counter) = (self.onward(*counter, *values), self.new_id())
+                }
+                _ => {}
+            }
+        }
+        for key in table.keys_mut()? {
+            if let KeyKind::Foreign { table, .. } = &mut key.kind {
+                *table = self.id(*table);
+            }
+        }
+        if let Some(lifecycle) = table.lifecycle_mut()? {
+            (lifecycle.id, lifecycle.attached_at) = (self.new_id(), self.view.context.now);
+            lifecycle.policy = lifecycle.policy.map(|id| self.id(id));
+        }
+        update_policy(table, |id| {
+            self.preview.as_ref().unwrap_or(&self.view.resolver.objects).get(id)
+        })
+    }
+
+    fn copy_dynamic(&mut self, original: &Object, copy: &mut Object) -> Result<()> {
+        let (store, now, table) =
+            (self.view.store, self.view.context.now, copy.as_dynamic_table_mut()?);
+        table.suspension = Some(Suspension { at: now, cause: SuspensionCause::Cloned });
+        (table.resumed_at, table.revised_at, table.revised_by) =
+            (None, now, vec![Revision::Create]);
+        let ([from, to], with_container) = (&self.homes, self.preview.is_some());
+        let is_inside = |it: &&mut Namespace| {
+            it.database == from.database && (from.schema.is_none() || it.schema == from.schema)
+        };
+        if let Some(namespace) =
+            table.namespace.as_mut().filter(|_| with_container).filter(is_inside)
+        {
+            (namespace.database, namespace.schema) =
+                (to.database.clone(), to.schema.clone().or(namespace.schema.take()));
+        }
+
+        let reads = self
+            .preview
+            .as_ref()
+            .map(|objects| reads_of(objects, copy))
+            .transpose()?
+            .unwrap_or_default();
+        let table = copy.as_dynamic_table_mut()?;
+        let Some(progress) = store.catalog().progress(original.id).filter(|_| table.initialized)
+        else {
+            return Ok(());
+        };
+        let mut progress = Progress { failures: 0, outcome: None, ..progress.unindexed() };
+        let Some(contents) = &mut progress.contents else { return Ok(()) };
+        // A refresh can begin before that time and commit after it.
+        let mut diverged = contents.frontier.iter().any(|&(_, consumed)| consumed > self.at)
+            || store.was_written(original.id, self.at, self.view.at)?;
+        if diverged {
+            if table.is_custom() {
+                return Err(Error::unsupported(
+                    "a clone of a CUSTOM_INCREMENTAL table from before its last refresh",
+                ));
+            }
+            *contents = Contents { data_timestamp: self.at, ..Contents::default() };
+        }
+        for helper in &mut contents.helpers {
+            let rows = store.latest(std::mem::replace(helper, self.new_id()))?;
+            self.transaction.share(*helper, &rows);
+        }
+        // The clone of a source lacks the changes that the original has yet to consume.
+        let reads_clone =
+            |id| self.ids.get(&id).is_some_and(|&clone| reads.iter().any(|(it, _)| it.id == clone));
+        for (source, consumed) in
+            contents.frontier.iter_mut().filter(|(source, _)| reads_clone(*source))
+        {
+            match store.was_written(*source, *consumed, self.at) == Ok(false) {
+                true => *source = self.id(*source),
+                false => diverged = true,
+            }
+        }
+        if diverged && !table.is_custom() {
+            table.pending_rebuild = Some(
+                "The clone does not have the history of its sources since its last refresh."
+                    .to_owned(),
+            );
+        }
+        self.transaction.catalog.progress.push((self.id(original.id), Arc::new(progress)));
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! CLONE. A clone is a new object over the same segments, and has no history of its own yet.
+
+mod copy;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use copy::Cloner;
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Result};
+use freshet_catalog::{
+    Definition, FileDefinition, Lifetime, Namespace, Object, ObjectChange, Objects, Reach, Table,
+};
+use freshet_syntax::NewClone;
+
+use crate::Session;
+use crate::environment::require_initialized;
+use crate::statements::ddl::{Draft, Intent};
+
+impl Session {
+    /// `clone` has its id, name, place and the options that the statement gives.
+    pub(crate) fn define_clone(
+        &self,
+        clone: &mut Object,
+        written: &NewClone,
+        intent: Intent,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let resolver = self.resolver();
+        let source = resolver.resolve(written.kind, &written.source)?;
+        source.expect(written.kind)?;
+        let is_part =
+            |objects: &Objects, it: &Object| it.id == source.id || objects.is_inside(it, source.id);
+        // So that each has the rows and the state of one refresh.
+        let dynamic = resolver
+            .objects
+            .of_kind(ObjectKind::DynamicTable)
+            .filter(|it| is_part(&resolver.objects, it));
+        *draft = self.locked_draft(&Vec::from_iter(dynamic.map(|it| it.id)), intent)?;
+
+        let (mut view, reach) = (
+            self.view(None),
+            if written.from_failsafe { Reach::Failsafe } else { Reach::TimeTravel },
+        );
+        let (at, present) =
+            (view.start_at(written.point.as_ref())?.at, view.resolver.objects.clone());
+        view.require_past(&present, present.require(source.id)?, at, reach)?;
+        let objects = if at == view.at {
+            present.clone()
+        } else {
+            Arc::new(view.store.catalog().objects_at(at)?)
+        };
+        let missing = || {
+            Error::new(
+                Code::OUTSIDE_RETENTION,
+                format!("{} did not exist at that time.", source.name),
+            )
+        };
+        let source = objects.get(source.id).ok_or_else(missing)?;
+
+        let mut contents = Vec::new();
+        for object in objects.iter().filter(|it| objects.is_inside(it, source.id) && is_cloned(it))
+        {
+            let (among, current) =
+                present.get(object.id).map_or((&objects, object), |current| (&present, current));
+            match object.kind().stores_rows().then(|| view.require_past(among, current, at, reach))
+            {
+                Some(Err(error))
+                    if error.code() == Code::OUTSIDE_RETENTION && written.skips_expired => {}
+                checked => checked.unwrap_or(Ok(())).map(|()| contents.push(object))?,
+            }
+        }
+        contents.sort_by_key(|object| object.kind());
+
+        if clone.lifetime == Lifetime::Permanent && source.lifetime != Lifetime::Permanent {
+            if source.kind().stores_rows() {
+                return Err(Error::compilation(
+                    Code::INVALID_VALUE,
+                    "Transient object cannot be cloned to a permanent object.",
+                ));
+            }
+            clone.lifetime = source.lifetime;
+        }
+        let new_ids = contents.iter().map(|it| (it.id, view.store.catalog().new_object_id()));
+        let ids: HashMap<_, _> = new_ids.chain([(source.id, clone.id)]).collect();
+        let root = Object { definition: source.definition.clone(), ..clone.clone() };
+        let homes = [home(&objects, source), home(&present, &root)];
+        let preview = source
+            .kind()
+            .is_container()
+            .then(|| preview(&present, root, &contents, &ids))
+            .transpose()?;
+        let mut cloner =
+            Cloner { view: &view, at, ids, homes, preview, transaction: &mut draft.transaction };
+        let mut source = Object::clone(source);
+        if let (ObjectKind::Table, Definition::DynamicTable(table)) =
+            (written.kind, &source.definition)
+        {
+            require_initialized(&source, &written.source)?;
+            source.definition = Definition::Table(Table::snapshot_of(table));
+        }
+        let copy = cloner.copy(&source)?;
+        for object in contents {
+            let copy = cloner.copy(object)?;
+            let lifetime =
+                if clone.lifetime == Lifetime::Transient { clone.lifetime } else { copy.lifetime };
+            draft.contents.push(ObjectChange::Create(Arc::new(Object { lifetime, ..copy })));
+        }
+
+        (clone.options, clone.comment) =
+            (clone.options.clone().or(copy.options), clone.comment.take().or(copy.comment));
+        (clone.definition, clone.tags, clone.clone_group) =
+            (copy.definition, copy.tags, copy.clone_group);
+        if let Definition::DynamicTable(table) = &mut clone.definition {
+            if clone.parent != source.parent {
+                table.namespace.get_or_insert(home(&objects, &source));
+            }
+            let (before, definer) = (clone.clone(), self.definer(&view.resolver));
+            written
+                .settings
+                .iter()
+                .try_for_each(|setting| definer.set(clone.as_dynamic_table_mut()?, setting))?;
+            definer.alter(clone, &before)?;
+        }
+        Ok(())
+    }
+}
+
+fn preview(
+    present: &Objects,
+    root: Object,
+    contents: &[&Arc<Object>],
+    ids: &HashMap<ObjectId, ObjectId>,
+) -> Result<Arc<Objects>> {
+    let mut objects = present.with(Arc::new(root))?;
+    for original in contents {
+        let parent = original.parent.and_then(|id| ids.get(&id)).copied();
+        objects.insert(Arc::new(Object {
+            id: ids[&original.id],
+            parent,
+            ..Object::clone(original)
+        }))?;
+    }
+    Ok(Arc::new(objects))
+}
+
+/// The files of an internal stage are not shared, and a second pipe would load every file again.
+fn is_cloned(object: &Object) -> bool {
+    match &object.definition {
+        Definition::Files(FileDefinition::Stage(stage)) => {
+            stage.url.is_some() && object.session().is_none()
+        }
+        Definition::Pipe(_) => false,
+        _ => object.session().is_none(),
+    }
+}
+
+/// The database and the schema that `object` is, or is in.
+fn home(objects: &Objects, object: &Object) -> Namespace {
+    let name = |kind| {
+        let mut lineage = [object].into_iter().chain(objects.containers(object).map(|it| &**it));
+        lineage.find(|it| it.kind() == kind).map(|it| it.name.clone())
+    };
+    Namespace { database: name(ObjectKind::Database), schema: name(ObjectKind::Schema) }
+}

@@ -1,0 +1,10 @@
+//! The past of tables, as statements use it.
+
+mod clone;
+pub mod lifecycle;
+pub mod metrics;
+pub mod streams;
+mod travel;
+mod undrop;
+
+pub use travel::Reading;

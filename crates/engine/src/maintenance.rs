@@ -1,0 +1,26 @@
+//! Backing up and checking a store that no process has open. Nothing runs in it meanwhile.
+
+use std::path::Path;
+
+use freshet_base::{Clock, Error, Interrupt, Result, Sizes};
+use freshet_storage::{CacheBudget, Findings, Store};
+
+pub fn back_up(store: &Path, to: &Path) -> Result<()> {
+    open(store)?.back_up(to, &Interrupt::default())
+}
+
+pub fn check(store: &Path) -> Result<Findings> {
+    open(store)?.check()
+}
+
+fn open(folder: &Path) -> Result<Store> {
+    if !Store::exists(folder) {
+        return Err(Error::storage(format!("'{}' is not a store.", folder.display())));
+    }
+    Store::open(
+        folder,
+        Clock::System,
+        CacheBudget { memory_bytes: 1 << 20, disk_bytes: 0 },
+        Sizes::default(),
+    )
+}

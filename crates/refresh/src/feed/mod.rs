@@ -1,0 +1,168 @@
+//! The changes of a table or a view between two times, as streams and CHANGES show them.
+//!
+//! Each row has an id, and one of a view has it from the rows that it is made of. The rows that
+//! have gone and those that have come are netted, and an id that is on both sides is an update.
+
+mod trace;
+
+use std::sync::Arc;
+
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, lit, when};
+use freshet_base::{
+    Code, Error, Information, Name, ObjectId, ObjectName, RefreshMode, Result, Timestamp,
+};
+use freshet_catalog::{Object, Resolver};
+use freshet_dialect::{Binder, BoundQuery, CHANGE_COLUMNS, Context};
+use freshet_execute::plan;
+use freshet_storage::{Store, Version};
+use freshet_types::{Column, SqlType};
+use trace::{Side, Tracer};
+
+use crate::compile::{RunObjects, Source, placeholder};
+use crate::sources::SourceFinder;
+
+/// A table or a view whose changes can be told.
+pub struct Feed {
+    pub(crate) sources: Vec<Source>,
+    pub(crate) inlined: Vec<Source>,
+    name: ObjectName,
+    query: BoundQuery,
+}
+
+/// One table between two times.
+#[derive(Clone, Default)]
+pub struct Span {
+    before: Arc<Version>,
+    after: Arc<Version>,
+    /// A row can be in both of these.
+    deleted: Arc<Version>,
+    inserted: Arc<Version>,
+}
+
+/// What tells that two rows of a table are one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Identity {
+    RowId,
+    /// Its RELY key, if it has one.
+    Key,
+}
+
+impl Span {
+    /// Without `from`, the table was empty then.
+    pub fn of(
+        store: &Store,
+        table: ObjectId,
+        from: Option<Timestamp>,
+        to: Timestamp,
+        information: Information,
+    ) -> Result<Self> {
+        let after = store.version(table, to)?;
+        let Some(from) = from else {
+            return Ok(Self { inserted: after.clone(), after, ..Self::default() });
+        };
+        let (deleted, inserted) = match information {
+            Information::Default => {
+                store.changes(table, from, to).map(|it| (it.deleted, it.inserted))?
+            }
+            Information::AppendOnly => (Default::default(), store.appended(table, from, to)?),
+        };
+        let [deleted, inserted] = [deleted, inserted].map(|rows| Arc::new(rows.to_version()));
+        Ok(Self { before: store.version(table, from)?, after, deleted, inserted })
+    }
+
+    /// One that is not can still have changes that cancel.
+    pub fn is_empty(&self) -> bool {
+        self.deleted.rows() + self.inserted.rows() == 0
+    }
+}
+
+impl Feed {
+    pub fn bind(resolver: &Resolver, context: &Context, name: &ObjectName) -> Result<Self> {
+        Self::among(&RunObjects::new(resolver.objects.clone()), resolver.clone(), context, name)
+    }
+
+    pub(crate) fn among(
+        objects: &RunObjects,
+        resolver: Resolver,
+        context: &Context,
+        name: &ObjectName,
+    ) -> Result<Self> {
+        let mut finder = SourceFinder::new(objects, resolver, &placeholder);
+        let (name, query) = Binder::new(&mut finder, context).bind_relation(name)?;
+        if let Some((function, _)) = query.dependences.first() {
+            return Err(untraceable(&format!("the function {function}")));
+        }
+        Ok(Self { sources: finder.found, inlined: finder.inlined, name, query })
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.sources.iter().map(|source| &source.object)
+    }
+
+    /// Fails unless a reader may ask for `information`.
+    pub fn check(&self, information: Information) -> Result<()> {
+        for table in self.tables() {
+            let problem = match table.as_dynamic_table() {
+                Ok(table) if table.mode == RefreshMode::Full => "its refresh mode is FULL",
+                Ok(_) if information == Information::AppendOnly => {
+                    "APPEND_ONLY is not for dynamic tables"
+                }
+                _ => continue,
+            };
+            let message = format!(
+                "Change tracking is not supported on dynamic table {}: {problem}.",
+                table.name
+            );
+            return Err(Error::compilation(Code::UNSUPPORTED, message));
+        }
+        self.changes(Identity::RowId, |_| Ok(Span::default())).map(drop)
+    }
+
+    /// Its own columns, and then [`CHANGE_COLUMNS`].
+    pub fn changes(
+        &self,
+        identity: Identity,
+        span: impl Fn(&Object) -> Result<Span>,
+    ) -> Result<(ObjectName, BoundQuery)> {
+        let spans =
+            self.tables().map(|table| Ok((&**table, span(table)?))).collect::<Result<Vec<_>>>()?;
+        let tracer = Tracer::new(&spans, identity);
+        let [old, new] = [Side::Old, Side::New].map(|side| tracer.touched(&self.query.plan, side));
+        let netted = plan::difference(new?, old?)?;
+
+        let mut values = plan::columns_of(&netted);
+        let [id, weight] = [values.remove(values.len() - 2), values.remove(values.len() - 1)];
+        // A table that was filled from a stream has columns of those names itself.
+        let own = self.query.columns.iter().cloned().zip(values);
+        let (columns, mut values): (Vec<_>, Vec<_>) =
+            own.filter(|(it, _)| !CHANGE_COLUMNS.contains(&it.name.as_str())).unzip();
+        let sides = Expr::from(WindowFunction::new(count_udaf(), vec![lit(1_i64)]))
+            .partition_by(vec![id.clone()])
+            .build()?;
+        let action = when(weight.gt(lit(0_i64)), lit("INSERT")).otherwise(lit("DELETE"))?;
+        values.extend([
+            action.alias("action"),
+            plan::column("sides").gt(lit(1_i64)).alias("is_update"),
+            id,
+        ]);
+        let plan = plan::project(plan::window(netted, vec![sides.alias("sides")])?, values)?;
+
+        let added =
+            CHANGE_COLUMNS.into_iter().zip([SqlType::TEXT, SqlType::Boolean, SqlType::TEXT]);
+        let added = added.map(|(name, sql_type)| Column { name: Name::exact(name), sql_type });
+        let columns = columns.into_iter().chain(added).collect();
+        Ok((
+            self.name.clone(),
+            BoundQuery { plan, columns, dependences: Vec::new(), reads: self.query.reads.clone() },
+        ))
+    }
+}
+
+fn untraceable(what: &str) -> Error {
+    let message = format!(
+        "Change tracking is not supported on a view with {what}. It may have projections, filters, inner joins and UNION ALL."
+    );
+    Error::compilation(Code::UNSUPPORTED, message)
+}

@@ -1,0 +1,157 @@
+//! Checksums: an XXH3-64 of each 16 KiB of a segment, little-endian. They are kept in the catalog,
+//! so a file is plain Parquet, and a read checks only the blocks that it touches.
+
+use std::fs::File;
+use std::io::{self, Cursor, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
+use datafusion::parquet::file::reader::{ChunkReader, Length};
+use freshet_base::{Error, Result};
+use xxhash_rust::xxh3::xxh3_64;
+
+const BLOCK_BYTES: usize = 16 << 10;
+const SUM_BYTES: usize = 8;
+/// A whole file is read this much at a time.
+const STRIDE_BYTES: u64 = 4 << 20;
+
+pub fn checksums_of(bytes: &[u8]) -> Bytes {
+    bytes.chunks(BLOCK_BYTES).flat_map(|block| xxh3_64(block).to_le_bytes()).collect()
+}
+
+/// Sums what passes through it.
+pub struct Summing<W> {
+    out: W,
+    block: Vec<u8>,
+    sums: Vec<u8>,
+}
+
+impl<W> Summing<W> {
+    pub fn new(out: W) -> Self {
+        Self { out, block: Vec::with_capacity(BLOCK_BYTES), sums: Vec::new() }
+    }
+
+    pub fn finish(mut self) -> (W, Bytes) {
+        self.sums.extend(checksums_of(&self.block));
+        (self.out, self.sums.into())
+    }
+}
+
+impl<W: Write> Write for Summing<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.out.write(bytes)?;
+        let mut rest = &bytes[..written];
+        while let Some(piece) = rest.split_off(..BLOCK_BYTES - self.block.len()) {
+            self.block.extend_from_slice(piece);
+            self.sums.extend(xxh3_64(&self.block).to_le_bytes());
+            self.block.clear();
+        }
+        self.block.extend_from_slice(rest);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// A file that gives only bytes which match their checksums.
+pub struct CheckedFile {
+    pub path: PathBuf,
+    pub length: u64,
+    pub checksums: Bytes,
+}
+
+/// Part of a file, at the offsets that it has there.
+pub struct Excerpt {
+    start: u64,
+    pub bytes: Bytes,
+}
+
+impl CheckedFile {
+    /// The blocks that hold `range`.
+    pub fn read(&self, range: Range<u64>) -> Result<Excerpt> {
+        let block = BLOCK_BYTES as u64;
+        let (start, end) =
+            (range.start / block * block, range.end.next_multiple_of(block).min(self.length));
+        let mut bytes = vec![0; end.saturating_sub(start) as usize];
+        File::open(&self.path)
+            .and_then(|file| file.read_exact_at(&mut bytes, start))
+            .map_err(|error| self.unreadable(error))?;
+        let expected =
+            self.checksums.get((start / block) as usize * SUM_BYTES..).unwrap_or_default();
+        if !expected.starts_with(&checksums_of(&bytes)) {
+            return Err(self.unreadable("it is damaged, and does not match its checksum"));
+        }
+        Ok(Excerpt { start, bytes: bytes.into() })
+    }
+
+    pub fn copy_to(&self, out: &mut impl Write) -> Result<()> {
+        if self.path.metadata().map_err(|error| self.unreadable(error))?.len() != self.length {
+            return Err(self.unreadable("it is damaged, and has the wrong length"));
+        }
+        let mut starts = (0..self.length).step_by(STRIDE_BYTES as usize);
+        starts.try_for_each(|start| {
+            Ok(out.write_all(&self.read(start..start + STRIDE_BYTES)?.bytes)?)
+        })
+    }
+
+    pub fn unreadable(&self, why: impl std::fmt::Display) -> Error {
+        Error::storage(format!("cannot read {}: {why}", self.path.display()))
+    }
+}
+
+impl Excerpt {
+    fn tail(&self, start: u64, at_least: usize) -> ParquetResult<Bytes> {
+        let offset = start.checked_sub(self.start).map(|offset| offset as usize);
+        let offset = offset.filter(|offset| offset.saturating_add(at_least) <= self.bytes.len());
+        offset
+            .map(|offset| self.bytes.slice(offset..))
+            .ok_or_else(|| ParquetError::EOF("outside the part that was read".into()))
+    }
+}
+
+impl Length for Excerpt {
+    fn len(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for Excerpt {
+    type T = Cursor<Bytes>;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        self.tail(start, 0).map(Cursor::new)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        Ok(self.tail(start, length)?.slice(..length))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flipped_bit_spoils_its_own_block_and_no_other() {
+        let mut bytes = Vec::from_iter((0..3 * BLOCK_BYTES + 5).map(|n| (n % 251) as u8));
+        let mut summing = Summing::new(io::sink());
+        bytes.chunks(7001).for_each(|piece| summing.write_all(piece).unwrap());
+        bytes[BLOCK_BYTES + 1] ^= 1;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, &bytes).unwrap();
+        let file = CheckedFile {
+            path: file.path().into(),
+            length: bytes.len() as u64,
+            checksums: summing.finish().1,
+        };
+        let readable = [0, 1, 2, 3]
+            .map(|block| block * BLOCK_BYTES as u64)
+            .map(|at| file.read(at..at + 1).is_ok());
+        assert_eq!(readable, [true, false, true, true]);
+    }
+}

@@ -1,0 +1,82 @@
+//! A copy of a store in use, as of one commit.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::ErrorKind::NotFound;
+use std::path::Path;
+
+use freshet_base::{Error, Interrupt, Result};
+use freshet_segment::sync_folder;
+
+use crate::Store;
+use crate::store::{CATALOG, SEGMENTS, STAGES};
+
+impl Store {
+    /// Durable when it returns. The catalog gets its name last, so half a copy opens as no store.
+    pub fn back_up(&self, folder: &Path, interrupt: &Interrupt) -> Result<()> {
+        let unusable = |why: &dyn std::fmt::Display| {
+            Error::storage(format!("cannot back up to '{}': {why}", folder.display()))
+        };
+        fs::create_dir_all(folder).map_err(|error| unusable(&error))?;
+        let folder = &folder.canonicalize().map_err(|error| unusable(&error))?;
+        if folder.read_dir()?.next().is_some() {
+            return Err(unusable(&"it is not empty"));
+        }
+        if folder.starts_with(self.folder.canonicalize()?) {
+            fs::remove_dir(folder)?;
+            return Err(unusable(&"it is inside the store"));
+        }
+        let (segments, partial) = (folder.join(SEGMENTS), folder.join("catalog.partial"));
+        fs::create_dir(&segments)?;
+        // Clean-up waits, so the segments that are listed afterwards include all of the copy's.
+        let (_no_clean_up, _pin) = (self.retired.lock(), self.pin());
+        self.catalog.copy_to(&partial)?;
+        File::open(&partial)?.sync_all()?;
+        let mut all = HashMap::new();
+        for table in self.catalog.tables_with_commits()? {
+            all.extend(
+                self.catalog
+                    .segment_uses(table)?
+                    .into_iter()
+                    .map(|used| (used.segment.id, used.segment)),
+            );
+        }
+        for info in all.values().filter(|info| !info.inline) {
+            interrupt.check()?;
+            let mut copy = File::create_new(
+                segments.join(self.segments.data_path(info.id).file_name().unwrap_or_default()),
+            )?;
+            self.segment(info).copy_to(&mut copy)?;
+            copy.sync_all()?;
+        }
+        sync_folder(&segments)?;
+        copy_tree(&self.stage_folder(), &folder.join(STAGES))?;
+        fs::rename(partial, folder.join(CATALOG))?;
+        folder.ancestors().take(2).try_for_each(sync_folder)
+    }
+}
+
+/// What goes while it is being copied is left out.
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    if !from.is_dir() {
+        return match fs::copy(from, to) {
+            Err(error) if error.kind() == NotFound && !from.exists() => Ok(()),
+            copied => Ok(copied.and_then(|_| keep_time(from, to))?),
+        };
+    }
+    fs::create_dir(to)?;
+    for entry in fs::read_dir(from)? {
+        let name = entry?.file_name();
+        copy_tree(&from.join(&name), &to.join(&name))?;
+    }
+    sync_folder(to)
+}
+
+/// The time is part of how a table knows the files that it has loaded.
+fn keep_time(original: &Path, copy: &Path) -> std::io::Result<()> {
+    let copy = File::open(copy)?;
+    if let Ok(original) = original.metadata() {
+        copy.set_modified(original.modified()?)?;
+    }
+    copy.sync_all()
+}

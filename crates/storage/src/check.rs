@@ -1,0 +1,86 @@
+//! Checks the catalog, and every segment against its checksums.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+
+use freshet_base::{ObjectId, Result};
+use freshet_catalog::Census;
+
+use crate::Store;
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub segments: usize,
+    pub bytes: u64,
+    pub damage: Vec<Damage>,
+}
+
+#[derive(Debug)]
+pub struct Damage {
+    pub problem: String,
+    /// Each by its name, and with a note unless the damage is in its current rows.
+    pub tables: BTreeSet<String>,
+}
+
+impl Store {
+    /// It changes nothing. Indexes are left out, for a damaged one is built again when it is used.
+    pub fn check(&self) -> Result<Findings> {
+        let _pin = self.pin();
+        let in_catalog = self.catalog.damage()?.into_iter();
+        let damage = in_catalog.map(|it| Damage {
+            problem: format!("the catalog is damaged: {it}"),
+            tables: BTreeSet::new(),
+        });
+        let mut findings = Findings { damage: damage.collect(), ..Findings::default() };
+        let (names, mut verdicts) = (self.names(&self.catalog.census()?), HashMap::new());
+        for table in self.catalog.tables_with_commits()? {
+            let name = |note: &str| names.get(&table).map(|name| format!("{name}{note}"));
+            let uses = self.catalog.segment_uses(table).unwrap_or_else(|error| {
+                findings.damage.push(Damage {
+                    problem: error.message().to_owned(),
+                    tables: name("").into_iter().collect(),
+                });
+                Vec::new()
+            });
+            for used in uses {
+                let place = *verdicts.entry(used.segment.id).or_insert_with(|| {
+                    findings.bytes += used.segment.bytes;
+                    let error = self.segment(&used.segment).copy_to(&mut io::sink()).err()?;
+                    findings.damage.push(Damage {
+                        problem: error.message().to_owned(),
+                        tables: BTreeSet::new(),
+                    });
+                    Some(findings.damage.len() - 1)
+                });
+                if let Some(place) = place {
+                    findings.damage[place].tables.extend(name(if used.is_live {
+                        ""
+                    } else {
+                        " (earlier versions)"
+                    }));
+                }
+            }
+        }
+        Ok(Findings { segments: verdicts.len(), ..findings })
+    }
+
+    /// Of each table, hidden or not.
+    fn names(&self, census: &Census) -> HashMap<ObjectId, String> {
+        let mut names = HashMap::new();
+        for table in census.iter().filter(|it| it.kind().stores_rows()) {
+            let name = census
+                .qualified_name(table)
+                .map_or(table.name.to_string(), |name| name.to_string());
+            let dropped = if census.dropped.contains_key(&table.id) { " (dropped)" } else { "" };
+            for id in self.ids_of(table) {
+                let part = match table.lifecycle() {
+                    _ if id == table.id => "",
+                    Some(lifecycle) if id == lifecycle.id => " (archive)",
+                    _ => " (refresh state)",
+                };
+                names.insert(id, format!("{name}{dropped}{part}"));
+            }
+        }
+        names
+    }
+}

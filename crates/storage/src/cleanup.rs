@@ -1,0 +1,132 @@
+//! Clean-up removes what nothing needs, in three steps that are each safe to crash after:
+//!
+//! 1. The catalog forgets old commits and the objects that are past Fail-safe.
+//! 2. A segment that no table has any longer is *retired*. A reader may have found it just before.
+//! 3. Once every reader from before that has ended, the segment and its files go.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+
+use freshet_base::{ObjectId, Result, Timestamp};
+use freshet_catalog::{Census, ColumnDefault, Definition, Dropped, Object, Reach, Trim};
+
+use crate::Store;
+
+/// In one transaction, so that commits get their turn in between.
+const TRIMS_AT_ONCE: usize = 64;
+
+impl Store {
+    /// Removes what a crash left. Call it before anything is written.
+    pub fn sweep(&self) -> Result<()> {
+        self.segments.sweep(&self.catalog.file_segments()?, &self.catalog.indexed_keys()?)
+    }
+
+    /// Returns the number of segments that it has removed.
+    pub fn clean_up(&self) -> Result<usize> {
+        let mut retired = self.retired.lock();
+        let (now, mut census) = (self.oldest_pin(), self.catalog.census()?);
+        let is_gone = |_: &_, it: &mut Dropped| it.at < now && !it.is_within(Reach::Failsafe, now);
+        let gone = Vec::from_iter(census.dropped.extract_if(.., is_gone).map(|(_, it)| it.object));
+        let gone = Vec::from_iter(gone.iter().flat_map(|object| self.ids_of(object)));
+        let needs = self.needs(&census, now);
+        // What has been read may be only noted, and a crash must not take a reader back.
+        self.catalog.save()?;
+        self.catalog.forget(&gone, now)?;
+        self.heads.lock().retain(|table, _| !gone.contains(table));
+
+        let trim = |table| match census.get(table).and_then(|it| census.retention(it)) {
+            Some(retention) => {
+                let kept = now - retention.length(Reach::Failsafe);
+                Trim {
+                    table,
+                    until: needs.get(&table).map_or(kept, |&need| need.min(kept)),
+                    guarded: true,
+                }
+            }
+            None => Trim { table, until: now, guarded: false },
+        };
+        let trims = Vec::from_iter(self.catalog.tables_with_commits()?.into_iter().map(trim));
+        trims.chunks(TRIMS_AT_ONCE).try_for_each(|trims| self.catalog.trim(trims))?;
+
+        let (unused, found_at) = (self.catalog.unused_segments()?, self.catalog.now().1);
+        *retired = unused
+            .into_iter()
+            .map(|id| (id, retired.get(&id).copied().unwrap_or(found_at)))
+            .collect();
+        let oldest = self.oldest_pin();
+        let unread = Vec::from_iter(retired.extract_if(|_, at| *at < oldest).map(|(id, _)| id));
+        let removed = HashSet::from_iter(self.catalog.remove_unused_segments(&unread)?);
+        if !removed.is_empty() {
+            self.segments.remove(&removed)?;
+            self.catalog.shrink()?;
+        }
+        self.remove_stage_folders().map(|()| removed.len())
+    }
+
+    /// Its own id, and those of the hidden tables and counters that belong to it.
+    pub fn ids_of(&self, object: &Object) -> Vec<ObjectId> {
+        let progress = self.catalog.progress(object.id);
+        let helpers =
+            progress.iter().flat_map(|it| &it.contents).flat_map(|it| it.helpers.iter().copied());
+        let counters = object.columns().iter().filter_map(|column| match column.default {
+            Some(ColumnDefault::Autoincrement { counter, .. }) => Some(counter),
+            _ => None,
+        });
+        [object.id]
+            .into_iter()
+            .chain(helpers)
+            .chain(object.lifecycle().map(|it| it.id))
+            .chain(counters)
+            .collect()
+    }
+
+    /// For each table, the oldest version that a stream or a dynamic table has a right to.
+    fn needs(&self, census: &Census, now: Timestamp) -> HashMap<ObjectId, Timestamp> {
+        let mut needs = HashMap::<_, Timestamp>::new();
+        for (table, at) in census.iter().flat_map(|reader| self.versions_needed_by(reader)) {
+            let retention = census.get(table).and_then(|table| census.retention(table));
+            if retention.is_some_and(|it| at + it.for_readers() >= now) {
+                needs.entry(table).and_modify(|need| *need = at.min(*need)).or_insert(at);
+            }
+        }
+        needs
+    }
+
+    fn versions_needed_by(&self, reader: &Object) -> Vec<(ObjectId, Timestamp)> {
+        let progress = self.catalog.progress(reader.id).unwrap_or_default();
+        match (&reader.definition, &progress.contents) {
+            (Definition::Stream(stream), _) => {
+                let offset = progress.offset.unwrap_or(stream.starts_at);
+                stream.tables.iter().map(|&table| (table, offset)).collect()
+            }
+            (_, Some(contents)) => contents.frontier.clone(),
+            (Definition::DynamicTable(table), None) => {
+                table.backfill.iter().map(|it| (it.table, it.at)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Deletes the staged files of objects that cannot come back.
+    pub fn remove_stage_folders(&self) -> Result<()> {
+        // A folder is made after its owner, so the owners must be looked up after the folders.
+        let folders = fs::read_dir(self.stage_folder()).into_iter().flatten().flatten();
+        let folders =
+            Vec::from_iter(folders.filter_map(|it| {
+                Some((ObjectId(it.file_name().to_str()?.parse().ok()?), it.path()))
+            }));
+        let objects = self.catalog.objects();
+        if folders.iter().all(|(owner, _)| objects.get(*owner).is_some()) {
+            return Ok(());
+        }
+        let (now, census) = (self.oldest_pin(), self.catalog.census()?);
+        let stays = |id| {
+            census.objects.get(id).is_some()
+                || census.dropped.get(&id).is_some_and(|it| it.is_within(Reach::Failsafe, now))
+        };
+        folders
+            .iter()
+            .filter(|(owner, _)| !stays(*owner))
+            .try_for_each(|(_, folder)| Ok(fs::remove_dir_all(folder)?))
+    }
+}
