@@ -4,8 +4,9 @@ import argparse
 import os
 import shutil
 import sys
+from collections.abc import Callable
 
-from . import adaptive, changes, pipelines, queries, scheduler, tpch
+from . import adaptive, changes, history, pipelines, queries, scheduler, tpch
 from .engines import EngineStoppedError, StatementError
 from .settings import Settings
 
@@ -15,8 +16,13 @@ BENCHMARKS = {
     "tpch": (tpch, "tpch", 10),
     "adaptive": (adaptive, "pipelines", 4),
 }
-# Each with its default length in seconds.
-ON_THE_CLOCK = {"lag": (scheduler.lag, 300), "idle": (scheduler.idle, 180)}
+# Those that measure Freshet alone, each with its one option and the default of that.
+ALONE: dict[str, tuple[Callable[[str, int], list[str]], str, int]] = {
+    "lag": (scheduler.lag, "seconds", 300),
+    "idle": (scheduler.idle, "seconds", 180),
+    "retention": (history.retention, "days", 30),
+    "clone": (history.clone, "scale", 1),
+}
 
 
 def command_line() -> argparse.ArgumentParser:
@@ -32,16 +38,17 @@ def command_line() -> argparse.ArgumentParser:
         add("--only", nargs="+", choices=names, default=names, metavar="NAME", help="%(choices)s")
         add("--rounds", type=int, default=rounds, help="rounds of changes (%(default)s)")
         add("--orders-changed", type=int, default=1500, help="in a small change (%(default)s)")
-    for name, (run, seconds) in ON_THE_CLOCK.items():
+    for name, (run, option, default) in ALONE.items():
         add = commands.add_parser(name, help=run.__doc__, description=run.__doc__).add_argument
-        add("--seconds", type=int, default=seconds, help="length of the run (%(default)s)")
+        add(f"--{option}", type=int, default=default, help="size of the run (%(default)s)")
     return parser
 
 
 def measure(args: argparse.Namespace, binary: str) -> list[str]:
     """Prints the figures, and returns what was wrong."""
-    if args.benchmark in ON_THE_CLOCK:
-        return ON_THE_CLOCK[args.benchmark][0](binary, args.seconds)
+    if args.benchmark in ALONE:
+        run, option, _ = ALONE[args.benchmark]
+        return run(binary, getattr(args, option))
     module, file, _ = BENCHMARKS[args.benchmark]
     settings = Settings(
         binary=binary,

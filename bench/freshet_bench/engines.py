@@ -53,7 +53,7 @@ class DuckDB(Engine):
 class Freshet(Engine):
     """One long-lived process, so that no time includes opening the store."""
 
-    def __init__(self, binary: str, store: Path, memory: str) -> None:
+    def __init__(self, binary: str, store: Path, memory: str, flags: Sequence[str] = ()) -> None:
         self._child = subprocess.Popen(
             [
                 binary,
@@ -62,6 +62,7 @@ class Freshet(Engine):
                 f"--memory={memory}",
                 "--format=jsonl",
                 "--keep-going",
+                *flags,
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
