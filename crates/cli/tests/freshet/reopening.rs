@@ -66,16 +66,18 @@ fn what_was_never_committed_leaves_no_file() {
 #[test]
 fn a_refresh_that_misses_a_row_is_refused_and_the_next_one_rebuilds() {
     with_stack(|| {
+        let make = |folder: &Path, rows: &str| {
+            let mut client = Client::on(folder, TINY);
+            client.run(&format!("CREATE TABLE t AS SELECT column1 AS n FROM (VALUES {rows})"));
+            client.run(&format!("CREATE DYNAMIC TABLE kept {INCREMENTAL} AS SELECT n FROM t"));
+        };
         let folder = tempfile::tempdir().unwrap();
-        let mut client = Client::on(folder.path(), TINY);
-        client.run("CREATE TABLE t AS SELECT column1 AS n FROM (VALUES (1), (2), (3))");
-        client.run(&format!("CREATE DYNAMIC TABLE kept {INCREMENTAL} AS SELECT n FROM t"));
-        drop(client);
+        make(folder.path(), "(1), (2), (3)");
         // A whole index that has the wrong keys.
+        let other = tempfile::tempdir().unwrap();
+        make(other.path(), "(4), (5), (6)");
         let [index] = &files(folder.path(), "index")[..] else { panic!("expected one index") };
-        let mut bytes = fs::read(index).unwrap();
-        bytes.iter_mut().rev().step_by(16).take(3).for_each(|byte| *byte ^= 1);
-        fs::write(index, bytes).unwrap();
+        fs::copy(&files(other.path(), "index")[0], index).unwrap();
 
         let mut client = Client::on(folder.path(), TINY);
         client.run("DELETE FROM t WHERE n = 2");
