@@ -48,6 +48,10 @@ impl Code {
     pub const STALE_STREAM: Self = Self::new(91901, "22000", Statement);
     pub const NO_SUCH_RESULT: Self = Self::new(709, "02000", Statement);
     pub const NO_CURRENT_SCHEMA: Self = Self::new(90105, "22000", Statement);
+    pub const WAREHOUSE_SUSPENDED: Self = Self::new(606, "57P03", Statement);
+    pub const ALREADY_RESUMED: Self = Self::new(90063, "22000", Statement);
+    pub const ALREADY_SUSPENDED: Self = Self::new(90064, "22000", Statement);
+    pub const QUOTA_EXCEEDED: Self = Self::new(90073, "22000", Statement);
     pub const NOT_DETERMINISTIC: Self = Self::new(91912, "0A000", Statement);
 
     pub const MORE_THAN_ONE_ROW: Self = Self::new(90150, "22000", Data);

@@ -1,9 +1,9 @@
-//! Cancellation and time limits. Long work asks [`Interrupt::check`] between its steps.
+//! Cancellation, time limits and taking turns. Long work asks [`Interrupt::check`] between its steps.
 
-use std::iter;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+use std::{fmt, iter};
 
 use crate::{Code, Error, Result};
 
@@ -16,6 +16,13 @@ struct Scope {
     cancelled: AtomicBool,
     limit: Option<(Instant, Duration)>,
     outer: Option<Interrupt>,
+    pace: OnceLock<Box<dyn Pace>>,
+}
+
+/// Holds work back while it is the turn of other work.
+pub trait Pace: fmt::Debug + Send + Sync {
+    /// How long to rest before the next step.
+    fn delay(&self) -> Duration;
 }
 
 impl Interrupt {
@@ -25,7 +32,7 @@ impl Interrupt {
     /// For a part of the work, which ends with the whole and can end sooner.
     pub fn part(&self, limit: Option<Duration>) -> Self {
         let limit = limit.map(|limit| (Instant::now(), limit));
-        Self(Arc::new(Scope { cancelled: false.into(), limit, outer: Some(self.clone()) }))
+        Self(Arc::new(Scope { limit, outer: Some(self.clone()), ..Scope::default() }))
     }
 
     pub fn cancel(&self) {
@@ -51,6 +58,21 @@ impl Interrupt {
             }
             _ => Ok(()),
         })
+    }
+
+    /// The first pace that it is given stays.
+    pub fn set_pace(&self, pace: impl Pace + 'static) {
+        self.0.pace.get_or_init(|| Box::new(pace));
+    }
+
+    pub fn delay(&self) -> Duration {
+        self.scopes().find_map(|scope| scope.pace.get()).map_or(Duration::ZERO, |pace| pace.delay())
+    }
+
+    /// As [`Self::check`], after any rest that is due.
+    pub fn take_turn(&self) -> Result<()> {
+        std::thread::sleep(self.delay());
+        self.check()
     }
 
     pub fn time_left(&self) -> Option<Duration> {

@@ -3,6 +3,7 @@
 //! Internal to Freshet: no stable API.
 
 mod code;
+mod compute;
 mod error;
 mod id;
 mod interrupt;
@@ -12,13 +13,13 @@ mod sizes;
 mod time;
 
 pub use code::Code;
+pub use compute::*;
 pub use error::{Error, ErrorKind, Result};
 pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
-pub use interrupt::Interrupt;
+pub use interrupt::{Interrupt, Pace};
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{
     ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag,
-    WarehouseSettings, WarehouseSize,
 };
 pub use sizes::Sizes;
 pub use time::{Clock, Timestamp, days};

@@ -96,6 +96,7 @@ impl fmt::Display for QualifiedName {
 pub enum ObjectKind {
     Account,
     Warehouse,
+    ResourceMonitor,
     Database,
     Schema,
     Stage,
@@ -131,6 +132,7 @@ impl ObjectKind {
         use ObjectKind::*;
         let all = [
             Warehouse,
+            ResourceMonitor,
             Database,
             Schema,
             Stage,
@@ -165,6 +167,7 @@ impl fmt::Display for ObjectKind {
         f.write_str(match self {
             Self::Account => "Account",
             Self::Warehouse => "Warehouse",
+            Self::ResourceMonitor => "Resource monitor",
             Self::Database => "Database",
             Self::Schema => "Schema",
             Self::Stage => "Stage",

@@ -1,4 +1,4 @@
-//! The settings of tables, sequences and warehouses, which are parsed, stored and shown alike.
+//! The settings of tables and sequences, which are parsed, stored and shown alike.
 
 use std::fmt;
 use std::str::FromStr;
@@ -181,78 +181,6 @@ impl Progression {
     /// The value after `drawn` others, if it fits in 64 bits.
     pub fn nth(self, drawn: i64) -> Option<i64> {
         (i128::from(self.start) + i128::from(self.increment) * i128::from(drawn)).try_into().ok()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WarehouseSettings {
-    pub size: WarehouseSize,
-    /// `None` is never.
-    pub auto_suspend_seconds: Option<u32>,
-    pub auto_resume: bool,
-    pub initially_suspended: bool,
-    /// For each statement or refresh. `None` is no limit.
-    pub timeout: Option<Duration>,
-}
-
-impl Default for WarehouseSettings {
-    fn default() -> Self {
-        Self {
-            size: WarehouseSize::XSmall,
-            auto_suspend_seconds: Some(600),
-            auto_resume: true,
-            initially_suspended: false,
-            timeout: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum WarehouseSize {
-    XSmall,
-    Small,
-    Medium,
-    Large,
-    XLarge,
-    X2Large,
-    X3Large,
-    X4Large,
-    X5Large,
-    X6Large,
-}
-
-impl WarehouseSize {
-    pub fn parse(text: &str) -> Option<Self> {
-        Some(match text.to_uppercase().as_str() {
-            "XSMALL" | "X-SMALL" => Self::XSmall,
-            "SMALL" => Self::Small,
-            "MEDIUM" => Self::Medium,
-            "LARGE" => Self::Large,
-            "XLARGE" | "X-LARGE" => Self::XLarge,
-            "XXLARGE" | "X2LARGE" | "2X-LARGE" => Self::X2Large,
-            "XXXLARGE" | "X3LARGE" | "3X-LARGE" => Self::X3Large,
-            "X4LARGE" | "4X-LARGE" => Self::X4Large,
-            "X5LARGE" | "5X-LARGE" => Self::X5Large,
-            "X6LARGE" | "6X-LARGE" => Self::X6Large,
-            _ => return None,
-        })
-    }
-}
-
-impl fmt::Display for WarehouseSize {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::XSmall => "X-Small",
-            Self::Small => "Small",
-            Self::Medium => "Medium",
-            Self::Large => "Large",
-            Self::XLarge => "X-Large",
-            Self::X2Large => "2X-Large",
-            Self::X3Large => "3X-Large",
-            Self::X4Large => "4X-Large",
-            Self::X5Large => "5X-Large",
-            Self::X6Large => "6X-Large",
-        })
     }
 }
 

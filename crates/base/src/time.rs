@@ -31,6 +31,11 @@ impl Timestamp {
             .to_string()
     }
 
+    /// The start of its `period`. Periods count from 1970, so a day is one of UTC.
+    pub fn floor(self, period: Duration) -> Self {
+        Self(self.0 - self.0.rem_euclid(micros(period)))
+    }
+
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))

@@ -66,6 +66,11 @@ impl Catalog {
         &self.clock
     }
 
+    /// The last timestamp that was given out.
+    pub fn latest(&self) -> Timestamp {
+        self.state.lock().latest
+    }
+
     pub fn objects(&self) -> Arc<Objects> {
         self.state.lock().objects.clone()
     }
@@ -149,7 +154,7 @@ impl Catalog {
             for id in &state.noted_progress {
                 progress::write(&sqlite, *id, &state.progress[id])?;
             }
-            history::write(&sqlite, state.noted_events.iter().chain(&commit.events), at)?;
+            history::write(&sqlite, state.noted_events.iter().chain(&commit.events))?;
             commit.write(&sqlite, &revision.dropped, at)?;
             offsets.iter().try_for_each(|(id, offset)| progress::write(&sqlite, *id, offset))?;
             writes.iter().try_for_each(|write| versions::write(&sqlite, write, at))?;

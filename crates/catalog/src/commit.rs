@@ -6,7 +6,10 @@ use freshet_base::{Code, Error, ObjectId, Result, Timestamp};
 use rusqlite::Connection;
 
 use crate::format::to_json;
-use crate::{Entry, IndexUse, LoadChange, Object, Objects, Progress, StreamRead, loads, progress};
+use crate::{
+    Entry, IndexUse, LoadChange, Object, Objects, Progress, Reading, StreamRead, loads, progress,
+    usage,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
@@ -24,6 +27,7 @@ pub struct Commit {
     pub consumed: Vec<StreamRead>,
     pub events: Vec<Entry>,
     pub loads: Vec<(ObjectId, LoadChange)>,
+    pub reading: Option<Box<Reading>>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +53,7 @@ impl Commit {
             && self.consumed.is_empty()
             && self.events.is_empty()
             && self.loads.is_empty()
+            && self.reading.is_none()
     }
 
     /// The objects as this commit would leave them.
@@ -128,6 +133,7 @@ impl Commit {
         for (reader, uses) in &self.index_uses {
             progress::replace_index_uses(sqlite, *reader, uses)?;
         }
+        self.reading.iter().try_for_each(|reading| usage::write(sqlite, reading))?;
         self.loads.iter().try_for_each(|(table, change)| loads::write(sqlite, *table, change))
     }
 }

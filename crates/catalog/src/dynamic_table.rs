@@ -1,7 +1,8 @@
 //! The definition of a dynamic table.
 
 use freshet_base::{
-    ColumnId, Initialize, Name, ObjectId, QualifiedName, RefreshMode, RunAs, TargetLag, Timestamp,
+    AssumedDuration, ColumnId, Initialize, Name, ObjectId, QualifiedName, RefreshMode, RunAs,
+    TargetLag, Timestamp,
 };
 use freshet_types::{SqlType, TimeZone};
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub struct DynamicTable {
     pub scheduler_stated: bool,
     pub warehouse: Name,
     pub initialization_warehouse: Option<Name>,
+    /// For forecasts and advice only.
+    pub assumed_duration: Option<AssumedDuration>,
     pub configured_mode: RefreshMode,
     /// Never `Auto`.
     pub mode: RefreshMode,

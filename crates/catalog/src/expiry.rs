@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::format::failed;
 use crate::versions::{insert_deletion, positions_in};
-use crate::{Catalog, Retention};
+use crate::{Catalog, Retention, history};
 
 /// No version of `table` before `until` is needed.
 #[derive(Clone, Copy, Debug)]
@@ -46,14 +46,15 @@ impl Catalog {
         self.amend(|sqlite| trims.iter().try_for_each(|it| trim(sqlite, it)))
     }
 
-    /// Removes every trace of `ids`, and the states of other objects that no past reaches by `now`.
+    /// Removes every trace of `ids`, and the records and states of objects that have expired by `now`.
     pub fn forget(&self, ids: &[ObjectId], now: Timestamp) -> Result<()> {
         self.amend(|sqlite| {
             for trace in TRACES {
                 let mut delete = sqlite.prepare_cached(&format!("DELETE FROM {trace} = ?"))?;
                 ids.iter().try_for_each(|id| delete.execute([id.0]).map(drop))?;
             }
-            let mut delete = sqlite.prepare_cached(
+            history::expire(sqlite, now)?;
+let mut delete = sqlite.prepare_cached(
                 "DELETE FROM objects WHERE valid_to < ? AND valid_from < (SELECT max(valid_from) FROM objects later WHERE later.id = objects.id)",
             )?;
             delete.execute([(now - Retention::LONGEST).0]).map(drop)

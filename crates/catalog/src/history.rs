@@ -21,7 +21,14 @@ impl History {
     pub const REFRESHES: Self = Self::new("refreshes", 7, 1_000_000);
     pub const QUERIES: Self = Self::new("queries", 14, 100_000);
     pub const TASK_RUNS: Self = Self::new("task_runs", 7, 100_000);
+    pub const NOTICES: Self = Self::new("notices", 365, 100_000);
     pub const FILE_LOADS: Self = Self::new("file_loads", 14, 1_000_000);
+
+    const ALL: [Self; 5] =
+        [Self::REFRESHES, Self::QUERIES, Self::TASK_RUNS, Self::FILE_LOADS, Self::NOTICES];
+    /// ACCOUNT_USAGE also has so many older records of each, for up to a year.
+    const OLDER_RECORDS: i64 = 10_000;
+    const OLDEST: Duration = freshet_base::days(365);
 
     const fn new(table: &'static str, days: u32, most_records: i64) -> Self {
         Self { table, kept_for: freshet_base::days(days), most_records }
@@ -61,6 +68,8 @@ pub struct HistoryFilter {
     /// In any case.
     pub subject_prefix: String,
     pub failed_only: bool,
+    /// Also those that are kept beyond [`History::kept_for`].
+    pub with_older: bool,
     pub limit: usize,
 }
 
@@ -72,6 +81,7 @@ impl Default for HistoryFilter {
             subject: None,
             subject_prefix: String::new(),
             failed_only: false,
+            with_older: false,
             limit: usize::MAX,
         }
     }
@@ -101,7 +111,8 @@ impl Catalog {
     ) -> Result<Vec<E>> {
         self.save()?;
         let HistoryFilter { subject, subject_prefix: prefix, failed_only, limit, .. } = filter;
-        let from = filter.from.max(self.clock().now() - E::HISTORY.kept_for);
+        let kept_for = if filter.with_older { History::OLDEST } else { E::HISTORY.kept_for };
+        let from = filter.from.max(self.clock().now() - kept_for);
         let sql = format!(
             "SELECT record, at, rowid FROM {}
              WHERE at BETWEEN ?1 AND ?2 AND (at < ?2 OR rowid < ?3) AND (?4 IS NULL OR subject = ?4)
@@ -129,11 +140,25 @@ impl Catalog {
     }
 }
 
-/// Adds `entries`, and removes from their histories what has expired by `now`.
+/// Removes what no history has any longer by `now`.
+pub fn expire(sqlite: &Connection, now: Timestamp) -> rusqlite::Result<()> {
+    for History { table, kept_for, .. } in History::ALL {
+        let expire = format!(
+            "DELETE FROM {table} WHERE at < max(?1, coalesce((SELECT at FROM {table} WHERE at < ?2 ORDER BY at DESC LIMIT 1 OFFSET ?3), ?1))"
+        );
+        sqlite.prepare_cached(&expire)?.execute((
+            (now - History::OLDEST).0,
+            (now - kept_for).0,
+            History::OLDER_RECORDS - 1,
+        ))?;
+    }
+    Ok(())
+}
+
+/// Adds `entries`, and keeps their histories within their numbers.
 pub fn write<'a>(
     sqlite: &Connection,
     entries: impl Iterator<Item = &'a Entry>,
-    now: Timestamp,
 ) -> rusqlite::Result<()> {
     let mut written = Vec::new();
     for Entry { history, at, subject, failed, record } in entries {
@@ -142,11 +167,10 @@ pub fn write<'a>(
         written.retain(|(other, _)| other != history);
         written.push((*history, sqlite.last_insert_rowid()));
     }
-    for (History { table, kept_for, most_records }, last) in written {
-        for (column, oldest) in [("at", (now - kept_for).0), ("rowid", last - most_records + 1)] {
-            let expire = format!("DELETE FROM {table} WHERE {column} < ?");
-            sqlite.prepare_cached(&expire)?.execute([oldest])?;
-        }
+    for (History { table, most_records, .. }, last) in written {
+        sqlite
+            .prepare_cached(&format!("DELETE FROM {table} WHERE rowid <= ?"))?
+            .execute([last - most_records])?;
     }
     Ok(())
 }
@@ -162,7 +186,7 @@ mod tests {
     struct Tick(i64);
 
     impl Event for Tick {
-        const HISTORY: History = History::new("queries", 1, 5000);
+        const HISTORY: History = History::new("queries", 14, 15_000);
 
         fn at(&self) -> Timestamp {
             Timestamp(self.0 / 3)
@@ -182,16 +206,21 @@ mod tests {
         let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::starting_at(Timestamp(0)));
         let catalog = Catalog::open(&folder.path().join("c"), clock.clone()).unwrap();
         let ticks = || catalog.history::<Tick>(&HistoryFilter::default(), |_| true).unwrap();
-        (0..6000).for_each(|tick| catalog.note(&Tick(tick)).unwrap());
-        assert!(ticks().iter().map(|tick| tick.0).eq((1000..6000).rev()));
+        (0..16_000).for_each(|tick| catalog.note(&Tick(tick)).unwrap());
+        assert!(ticks().iter().map(|tick| tick.0).eq((1000..16_000).rev()));
 
         clock.jump_to(Timestamp(0) + Tick::HISTORY.kept_for * 2);
         assert!(ticks().is_empty());
-        catalog.note(&Tick(clock.now().0 * 3)).unwrap();
-        catalog.save().unwrap();
-        let count = |sqlite: &Connection| {
-            sqlite.query_row("SELECT count(*) FROM queries", [], |row| row.get(0))
+        let stored = || {
+            catalog.forget(&[], clock.now()).unwrap();
+            catalog
+                .read(|sqlite| {
+                    sqlite.query_row("SELECT count(*) FROM queries", [], |row| row.get::<_, i64>(0))
+                })
+                .unwrap()
         };
-        assert_eq!(catalog.read::<i64>(count), Ok(1));
+        assert!((10_000..10_003).contains(&stored()));
+        clock.jump_to(clock.now() + History::OLDEST);
+        assert_eq!(stored(), 0);
     }
 }

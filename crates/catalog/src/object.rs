@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use freshet_base::{
-    Code, Error, Name, ObjectId, ObjectKind, Progression, Result, TableOptions, Timestamp,
-    WarehouseSettings,
+    AccountSettings, Code, Error, MonitorSettings, Name, ObjectId, ObjectKind, Progression, Result,
+    TableOptions, Timestamp, WarehouseSettings,
 };
 use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
@@ -36,8 +36,9 @@ pub struct Object {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Definition {
-    Account,
+    Account(AccountSettings),
     Warehouse(WarehouseSettings),
+    ResourceMonitor(MonitorSettings),
     Database,
     Schema,
     Files(FileDefinition),
@@ -93,7 +94,8 @@ pub enum Returns {
 impl Object {
     pub fn kind(&self) -> ObjectKind {
         match &self.definition {
-            Definition::Account => ObjectKind::Account,
+            Definition::Account(_) => ObjectKind::Account,
+            Definition::ResourceMonitor(_) => ObjectKind::ResourceMonitor,
             Definition::Warehouse(_) => ObjectKind::Warehouse,
             Definition::Database => ObjectKind::Database,
             Definition::Schema => ObjectKind::Schema,

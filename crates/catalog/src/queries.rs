@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use freshet_base::{Name, ObjectId, QueryId, Timestamp, WarehouseSize};
+use freshet_base::{Name, ObjectId, QualifiedName, QueryId, Timestamp, WarehouseSize};
+use freshet_cost::Credits;
 use serde::{Deserialize, Serialize};
 
 use crate::{Event, History, Namespace};
@@ -32,6 +33,23 @@ pub struct QueryRecord {
     pub rows: Option<u64>,
     /// Its number and its message.
     pub error: Option<(u32, String)>,
+    pub footprint: Footprint,
+}
+
+/// What a statement used and touched, for the meter, forecasts and advice.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Footprint {
+    pub cloud: Credits,
+    /// How long it had its warehouse, if it needed that.
+    pub busy: Option<Duration>,
+    pub by_task: bool,
+    /// Tables whose rows it read.
+    pub read: Vec<ObjectId>,
+    /// The table whose rows it changed. By name, for some tables are loaded by replacing them.
+    pub wrote: Option<QualifiedName>,
+    /// It deleted all the rows of that.
+    pub emptied: bool,
+    pub refreshed: Vec<ObjectId>,
 }
 
 impl Event for QueryRecord {

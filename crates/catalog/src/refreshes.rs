@@ -96,6 +96,16 @@ pub struct RefreshStatistics {
     pub compilation: Duration,
 }
 
+impl RefreshRecord {
+    /// Whether it got as far as to be a query.
+    pub fn has_begun(&self) -> bool {
+        !matches!(
+            self.outcome,
+            Outcome::Scheduled | Outcome::UpstreamFailed { .. } | Outcome::Skipped { .. }
+        )
+    }
+}
+
 impl Action {
     pub fn is_incremental(self) -> bool {
         matches!(self, Self::NoData | Self::Incremental | Self::CustomIncremental)

@@ -78,7 +78,10 @@ impl Resolver {
     /// `name` with every container that an object of `kind` has.
     pub fn complete(&self, kind: ObjectKind, name: &ObjectName) -> Result<ObjectName> {
         let depth = match kind {
-            ObjectKind::Account | ObjectKind::Warehouse | ObjectKind::Database => 0_usize,
+            ObjectKind::Account
+            | ObjectKind::Warehouse
+            | ObjectKind::ResourceMonitor
+            | ObjectKind::Database => 0_usize,
             ObjectKind::Schema => 1,
             ObjectKind::Stage
             | ObjectKind::FileFormat

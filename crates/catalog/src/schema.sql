@@ -79,7 +79,7 @@ CREATE TABLE index_uses (
     PRIMARY KEY (table_id, columns, reader_id)
 ) STRICT, WITHOUT ROWID;
 
--- The four histories have one shape. `subject` is the name that a record is looked up by.
+-- The five histories have one shape. `subject` is the name that a record is looked up by.
 CREATE TABLE refreshes (
     at      INTEGER NOT NULL,
     subject TEXT NOT NULL,
@@ -111,6 +111,29 @@ CREATE TABLE file_loads (
     record  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX file_loads_by_time ON file_loads (at);
+
+CREATE TABLE notices (
+    at      INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    failed  INTEGER NOT NULL,
+    record  TEXT NOT NULL
+) STRICT;
+CREATE INDEX notices_by_time ON notices (at);
+
+-- What `entity_id` used of a service in the hour or the day from `start`.
+CREATE TABLE usage (
+    start     INTEGER NOT NULL,
+    service   TEXT NOT NULL,
+    entity_id INTEGER NOT NULL,
+    line      TEXT NOT NULL,
+    PRIMARY KEY (start, service, entity_id)
+) STRICT, WITHOUT ROWID;
+
+-- The state of warehouses and monitors at the time up to which `usage` is complete.
+CREATE TABLE meter (
+    id    INTEGER PRIMARY KEY CHECK (id = 0),
+    state TEXT NOT NULL
+) STRICT;
 
 -- `table_id` can be that of a pipe.
 CREATE TABLE loaded_files (

@@ -30,6 +30,9 @@ pub enum Command {
     /// Load a CSV, JSON or Parquet file into a table, which is created if it is missing
     #[command(after_help = "Example: freshet load orders.csv --table orders --data ./store")]
     Load(Load),
+    /// Show what a store's pipelines cost under Snowflake's billing rules, and how to cut that
+    #[command(after_help = "Example: freshet costs --data ./store")]
+    Costs(Costs),
     /// Copy a store to a folder that then opens as a store
     #[command(after_help = "Example: freshet backup --data ./store ./copy")]
     Backup(Backup),
@@ -46,6 +49,13 @@ pub struct Backup {
     /// A folder that is empty or missing
     #[arg(value_name = "FOLDER")]
     pub to: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Costs {
+    /// The store
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! The `freshet` command. Like every front door, it holds a session and runs SQL.
 
 mod arguments;
+mod costs;
 mod demo;
 mod load;
 mod maintenance;
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
         }
         Command::Sql(sql) => script::run(&sql),
         Command::Load(load) => load::run(&load),
+        Command::Costs(costs) => costs::run(&costs),
         Command::Backup(backup) => maintenance::back_up(&backup),
         Command::Check(check) => maintenance::check(&check),
     };

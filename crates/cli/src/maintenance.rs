@@ -30,7 +30,7 @@ pub fn check(Check { data }: &Check) -> Result<(), Failure> {
     if problems == 0 { Ok(()) } else { Err(Failure::Reported) }
 }
 
-fn in_use(error: Error, statement: &str) -> Error {
+pub fn in_use(error: Error, statement: &str) -> Error {
     if error.code() != Code::STORE_IN_USE {
         return error;
     }

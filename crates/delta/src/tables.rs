@@ -68,9 +68,9 @@ impl<'a> Resources<'a> {
     }
 
     /// Counts rows against the memory budget until the refresh ends. All work passes through here,
-    /// so this is also where a refresh is interrupted.
+    /// so this is also where a refresh is interrupted, or waits for its turn.
     pub fn hold(&self, rows: &RecordBatch) -> Result<()> {
-        self.executor.interrupt.check()?;
+        self.executor.interrupt.take_turn()?;
         self.memory
             .try_grow(batch_bytes(rows) + OVERHEAD_PER_ROW * rows.num_rows())
             .map_err(classify)

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use freshet_base::{Error, Interrupt, Result, STACK_BYTES, Timestamp};
 use freshet_catalog::Trigger;
+use freshet_cost::HOUR;
 use freshet_refresh::{Refreshed, Request};
 use freshet_storage::Patience;
 
@@ -44,6 +45,7 @@ impl Background {
         background.spawn("compactor", |services, stop| {
             let mut saved = Instant::now();
             repeat(stop, || {
+                services.warehouses.attend()?;
                 if saved.elapsed() >= SAVE_INTERVAL {
                     saved = Instant::now();
                     services.store.catalog().save()?;
@@ -123,6 +125,8 @@ impl Services {
             return Ok(());
         }
         *last = Some(now);
+        // First, for clean-up forgets what was stored.
+        self.measure_storage(HOUR)?;
         self.store.clean_up().map(drop)
     }
 
@@ -207,6 +211,6 @@ impl Services {
             clock.jump_to(end);
             self.clean_up_every(VIRTUAL_CLEAN_UP_INTERVAL)?;
         }
-        self.store.catalog().save()
+        self.warehouses.save()
     }
 }

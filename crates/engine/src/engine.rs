@@ -6,12 +6,14 @@ use std::thread::Thread;
 
 use freshet_base::{
     Clock, Interrupt, Name, ObjectId, ObjectKind, Result, STACK_BYTES, Sizes, Timestamp,
+    WarehouseSettings,
 };
 use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_refresh::Refresher;
 use freshet_storage::{CacheBudget, Patience, Store, Transaction};
+use freshet_warehouse::Warehouses;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -53,6 +55,7 @@ pub struct Engine {
 
 pub(crate) struct Services {
     pub refresher: Refresher,
+    pub warehouses: Arc<Warehouses>,
     pub executor: Executor,
     pub store: Arc<Store>,
     pub queries: RunningQueries,
@@ -62,6 +65,8 @@ pub(crate) struct Services {
     pub scheduler: OnceLock<Thread>,
     /// When clean-up last ran in the background.
     pub cleaned_at: Mutex<Option<Timestamp>>,
+    /// Held while storage is measured for the meter.
+    pub measuring: Mutex<()>,
     /// Cancels background work.
     pub closing: Interrupt,
     _throwaway: Option<TempDir>,
@@ -88,10 +93,13 @@ impl Engine {
         let store = Arc::new(Store::open(&folder, clock.clone(), budget, options.sizes)?);
         store.sweep()?;
         let executor = Executor::new(for_execution as usize, store.scratch_folder())?;
-        let refresher = Refresher::new(store.clone(), executor.clone());
-        let (queries, tasks, pipes, scheduler, cleaned_at, closing) = Default::default();
+        let warehouses = Warehouses::open(store.clone())?;
+        let refresher = Refresher::new(store.clone(), executor.clone(), warehouses.clone());
+        let (queries, tasks, pipes, scheduler, cleaned_at, measuring, closing) = Default::default();
         let services = Arc::new(Services {
             refresher,
+            warehouses,
+            measuring,
             executor,
             store,
             queries,
@@ -103,6 +111,9 @@ impl Engine {
             _throwaway: throwaway,
         });
         services.account()?;
+        services
+            .warehouses
+            .update(|meter| meter.stored_until = meter.stored_until.or(Some(clock.now())));
         // Those of a process that was killed.
         services.drop_temporary(|_| true)?;
         let background = (!clock.is_virtual()).then(|| Background::start(&services)).transpose()?;
@@ -123,7 +134,7 @@ impl Engine {
 }
 
 impl Services {
-    fn session(
+    pub fn session(
         self: &Arc<Self>,
         user: &str,
         principal: Principal,
@@ -149,6 +160,7 @@ impl Services {
             context: Arc::new(context),
             parameters: Default::default(),
             results: Default::default(),
+            supposed: None,
         }
     }
 
@@ -219,10 +231,11 @@ impl Services {
             transaction.catalog.objects.push(ObjectChange::Create(object.clone()));
             object.id
         };
-        let account = create(None, ACCOUNT, Definition::Account);
+        let account = create(None, ACCOUNT, Definition::Account(Default::default()));
         let database = create(Some(account), DATABASE, Definition::Database);
         create(Some(database), PUBLIC, Definition::Schema);
-        create(Some(account), WAREHOUSE, Definition::Warehouse(Default::default()));
+        let settings = WarehouseSettings { initially_suspended: true, ..Default::default() };
+        create(Some(account), WAREHOUSE, Definition::Warehouse(settings));
         self.store.commit(transaction).map(|()| account)
     }
 }

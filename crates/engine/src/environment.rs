@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use freshet_base::{
-    Code, Error, Name, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp,
-};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp};
 use freshet_catalog::{
     ColumnDefault, Definition, LoadedFile, Object, Reach, Resolver, TableColumn,
 };
@@ -19,8 +17,8 @@ use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
 use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType};
 
+use crate::costs::system_view;
 use crate::history::Reading;
-use crate::history::metrics::table_storage_metrics;
 use crate::listings::information_schema;
 use crate::monitoring::Monitor;
 use crate::past_results::RESULT_SCAN;
@@ -42,7 +40,10 @@ impl Session {
     pub(crate) fn view<'a>(&'a self, transaction: Option<&'a Transaction>) -> View<'a> {
         let store = &*self.services.store;
         let snapshot = store.snapshot();
-        let resolver = Resolver { objects: snapshot.objects, ..self.resolver() };
+        let resolver = Resolver {
+            objects: self.supposed.clone().unwrap_or(snapshot.objects),
+            ..self.resolver()
+        };
         View {
             store,
             resolver,
@@ -122,6 +123,7 @@ impl View<'_> {
     }
 
     pub fn table_of(&self, table: &Object, scan: TableScan) -> Result<Table> {
+        self.session.needs_warehouse([table.id]);
         Ok(Table {
             name: (&self.resolver.objects.qualified_name(table)?).into(),
             columns: table.columns().iter().map(|column| column.to_column()).collect(),
@@ -132,7 +134,7 @@ impl View<'_> {
 
 impl Environment for View<'_> {
     fn run_now(&mut self, plan: LogicalPlan, _: &str) -> Result<Vec<RecordBatch>> {
-        self.session.executor.collect(plan)
+        self.session.compute()?.collect(plan)
     }
 
     fn system_function(
@@ -196,11 +198,8 @@ impl Environment for View<'_> {
             let name = self.resolver.complete(ObjectKind::View, name)?;
             return information_schema::read(self, &name)?.into_table(&name);
         }
-        if name.containers.iter().map(Name::as_str).eq(["SNOWFLAKE", "ACCOUNT_USAGE"]) {
-            return match name.name.as_str() {
-                "TABLE_STORAGE_METRICS" => table_storage_metrics(self)?.into_table(name),
-                _ => Err(Error::unsupported(name)),
-            };
+        if let Some((name, read)) = system_view(&self.resolver, name)? {
+            return read(self)?.into_table(&name);
         }
         let table = self.resolver.resolve(ObjectKind::Table, name)?;
         table.expect(ObjectKind::Table)?;
@@ -233,6 +232,7 @@ impl Environment for View<'_> {
     }
 
     fn staged_files(&mut self, scan: StageScan) -> Result<Table> {
+        self.session.needs_warehouse([]);
         files::staged_files(self, scan)
     }
 }

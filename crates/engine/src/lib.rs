@@ -8,6 +8,8 @@
 //! Internal to Freshet: no stable API.
 
 mod background;
+mod compute;
+mod costs;
 mod engine;
 mod environment;
 mod files;

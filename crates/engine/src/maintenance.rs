@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use freshet_base::{Clock, Error, Interrupt, Result, Sizes};
+use freshet_base::{Clock, Error, Interrupt, Result, Sizes, Timestamp};
 use freshet_storage::{CacheBudget, Findings, Store};
 
 pub fn back_up(store: &Path, to: &Path) -> Result<()> {
@@ -11,6 +11,11 @@ pub fn back_up(store: &Path, to: &Path) -> Result<()> {
 
 pub fn check(store: &Path) -> Result<Findings> {
     open(store)?.check()
+}
+
+/// The time at which the store was last in use.
+pub fn last_use(store: &Path) -> Result<Timestamp> {
+    Ok(open(store)?.catalog().latest())
 }
 
 fn open(folder: &Path) -> Result<Store> {

@@ -20,6 +20,7 @@ enum Support {
 
 const LOCK_TIMEOUT: &str = "LOCK_TIMEOUT";
 const QUERY_TAG: &str = "QUERY_TAG";
+const QUEUED_TIMEOUT: &str = "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS";
 const STATEMENT_TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
 const TIMEZONE: &str = "TIMEZONE";
 
@@ -38,7 +39,7 @@ const PARAMETERS: [(&str, &str, Support); 24] = [
     (QUERY_TAG, "", Support::Honoured),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "false", Support::Fixed),
     ("ROWS_PER_RESULTSET", "0", Support::Fixed),
-    ("STATEMENT_QUEUED_TIMEOUT_IN_SECONDS", "0", Support::Idle),
+    (QUEUED_TIMEOUT, "0", Support::Honoured),
     (STATEMENT_TIMEOUT, "0", Support::Honoured),
     ("TIMESTAMP_INPUT_FORMAT", "AUTO", Support::Fixed),
     ("TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_NTZ", Support::Fixed),
@@ -87,6 +88,10 @@ impl Parameters {
 
     pub fn timeout(&self) -> Option<Duration> {
         Some(self.seconds(STATEMENT_TIMEOUT)).filter(|limit| !limit.is_zero())
+    }
+
+    pub fn queued_timeout(&self) -> Option<Duration> {
+        Some(self.seconds(QUEUED_TIMEOUT)).filter(|limit| !limit.is_zero())
     }
 
     pub fn lock_timeout(&self) -> Duration {

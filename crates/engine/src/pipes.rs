@@ -11,12 +11,12 @@ use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, Timestamp};
 use freshet_catalog::{
     Definition, FileLoad, HistoryFilter, LoadChange, LoadedFile, Namespace, Object, Pipe,
 };
+use freshet_cost::{Credits, Service, Usage};
 use freshet_load::{OpenFiles, StagedFile};
 use freshet_storage::{Patience, Transaction};
 use freshet_syntax::{
     CopyInto, CopySource, NewPipe, RefreshPipe, StageLocation, StageName, parse_pipe_copy,
 };
-use freshet_types::temporal;
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 
@@ -129,7 +129,15 @@ impl Ingestion {
             return Ok(());
         }
         self.session.transaction.take_if(|_| loaded.is_err());
-        loaded.and_then(|_| self.session.commit())?;
+        let loaded = loaded?;
+        self.session.commit()?;
+        let (compute, rows) =
+            (Credits::ingestion(file.size), loaded.iter().map(|(_, it)| it.rows_loaded).sum());
+        let usage = Usage { compute, bytes: file.size, rows, files: 1, ..Usage::default() };
+        self.session
+            .services
+            .warehouses
+            .update(|meter| meter.record(Service::Pipe, &objects.entity(&self.pipe), usage));
         self.session.services.store.compact_overgrown()
     }
 
@@ -275,17 +283,7 @@ impl Session {
                 format!("Pipe {} is paused. Set PIPE_EXECUTION_PAUSED = FALSE first.", pipe.name);
             return Err(Error::new(Code::INVALID_VALUE, message));
         }
-        let after = refresh.modified_after.as_ref().map(|text| {
-            let invalid =
-                || Error::new(Code::BAD_TIMESTAMP, format!("Timestamp '{text}' is not recognized"));
-            let moment = temporal::parse(text).ok_or_else(invalid)?;
-            let moment = if moment.offset.is_some() {
-                moment
-            } else {
-                self.context.time_zone.resolve(moment.local)
-            };
-            Ok::<_, Error>(Timestamp(moment.instant()))
-        });
+        let after = refresh.modified_after.as_deref().map(|text| self.timestamp(text));
         let (after, open) = (after.transpose()?, OpenFiles::now());
         let mut ingestion = Ingestion::new(&self.services, &pipe, self.patience())?;
         let (table, mut sent) = (ingestion.table()?, Vec::new());

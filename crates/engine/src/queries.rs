@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use freshet_base::{Interrupt, ObjectKind, QueryId, Result, Timestamp, WarehouseSettings};
-use freshet_catalog::{QueryRecord, StreamRead};
+use freshet_base::{Error, Interrupt, ObjectId, QueryId, Result, Timestamp};
+use freshet_catalog::{Footprint, QueryRecord, StreamRead};
 use freshet_syntax::Statement;
+use freshet_warehouse::Lease;
 use parking_lot::Mutex;
 
-use crate::{QueryResult, Session};
+use crate::Session;
 
 /// The history keeps so many bytes of a statement.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -24,6 +25,10 @@ pub struct Tally {
     pub streams_read: Vec<StreamRead>,
     /// The versions of the store before its first commit and with its last.
     pub committed: Option<[Timestamp; 2]>,
+    pub footprint: Footprint,
+    /// The tables that it has bound, if it has bound any stored rows or files. Those need a warehouse.
+    pub sources: Option<Vec<ObjectId>>,
+    pub lease: Option<Lease>,
 }
 
 impl RunningQueries {
@@ -40,7 +45,7 @@ impl RunningQueries {
 impl Session {
     /// Lists a statement as running, and starts its time limit.
     pub(crate) fn begin_query(&mut self, id: QueryId, sql: &str, statement: Option<&Statement>) {
-        let settings = self.warehouse_settings();
+        let settings = self.current_warehouse().and_then(|it| it.as_warehouse().ok().cloned());
         let limits = [self.parameters.timeout(), settings.as_ref().and_then(|it| it.timeout)];
         // A refresh has the limit of its own warehouse, and a wait uses none.
         let uses_warehouse =
@@ -64,6 +69,7 @@ impl Session {
             compilation: Duration::ZERO,
             rows: None,
             error: None,
+            footprint: Footprint::default(),
         };
         self.services.queries.0.lock().insert(id, (record, self.executor.interrupt.clone()));
     }
@@ -72,11 +78,18 @@ impl Session {
         &mut self,
         id: QueryId,
         first_version: Timestamp,
-        result: &Result<QueryResult>,
+        rows: Result<u64, &Error>,
     ) {
         self.executor.interrupt = self.patience.interrupt.clone();
-        let Tally { compilation, rows_written, committed, .. } =
+        let Tally { compilation, rows_written, committed, mut footprint, lease, .. } =
             std::mem::take(self.tally.get_mut());
+        let (warehouse, queued) = lease.as_ref().map(|it| (it.warehouse, it.queued)).unzip();
+        footprint.busy = lease.map(Lease::end);
+        if footprint.cloud.0 > 0 {
+            self.services.warehouses.update(|meter| {
+                meter.charge_cloud(self.principal.account, warehouse, footprint.cloud)
+            });
+        }
         let Some((running, _)) = self.services.queries.0.lock().remove(&id) else { return };
         let record = QueryRecord {
             ended_at: Some(self.services.clock().now()),
@@ -84,19 +97,15 @@ impl Session {
                 committed.unwrap_or_else(|| [first_version, self.services.store.snapshot().at])
             }),
             compilation,
-            rows: result.as_ref().ok().map(|result| rows_written.unwrap_or(result.rows())),
-            error: result.as_ref().err().map(|it| (it.code().number(), it.message().to_owned())),
+            queued: queued.unwrap_or_default(),
+            rows: rows.ok().map(|rows| rows_written.unwrap_or(rows)),
+            error: rows.err().map(|it| (it.code().number(), it.message().to_owned())),
+            footprint,
             ..running
         };
         // The statement has had its effect, whatever becomes of its record.
         if let Err(error) = self.services.store.catalog().note(&record) {
             tracing::error!("query history: {error}");
         }
-    }
-
-    fn warehouse_settings(&self) -> Option<WarehouseSettings> {
-        let warehouse =
-            self.resolver().resolve(ObjectKind::Warehouse, &self.warehouse.clone()?.into());
-        warehouse.ok()?.as_warehouse().ok().cloned()
     }
 }

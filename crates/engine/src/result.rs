@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, BooleanArray, Float64Array, Int64Array, LargeBinaryArray, RecordBatch,
-    StringArray, TimestampMicrosecondArray,
+    Array, ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
+    LargeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::datasource::MemTable;
 use freshet_base::{ObjectName, Result, Timestamp};
+use freshet_cost::Credits;
 use freshet_dialect::Table;
 use freshet_types::variant::VariantBuf;
-use freshet_types::{Column, SqlType, batch_of, to_text};
+use freshet_types::{Column, SqlType, batch_of, temporal, to_text};
 use serde_json::Value as Json;
 
 #[derive(Clone, Debug)]
@@ -116,6 +117,35 @@ impl<'a, T> Report<'a, T> {
     pub fn float(self, name: &str, cell: impl Fn(&'a T) -> Option<f64>) -> Self {
         let cells: Float64Array = self.rows.iter().map(cell).collect();
         self.column(name, SqlType::Float, cells)
+    }
+
+    pub fn credits(self, name: &str, cell: impl Fn(&'a T) -> Option<Credits>) -> Self {
+        self.fixed(name, 9, |row| Some(cell(row)?.0.into()))
+    }
+
+    /// Rounded to `scale` decimals.
+    pub fn decimal(self, name: &str, scale: u8, cell: impl Fn(&'a T) -> Option<f64>) -> Self {
+        self.fixed(
+            name,
+            scale,
+            |row| Some((cell(row)? * 10_f64.powi(scale.into())).round() as i128),
+        )
+    }
+
+    fn fixed(self, name: &str, scale: u8, cell: impl Fn(&'a T) -> Option<i128>) -> Self {
+        let (cells, sql_type) = (
+            Decimal128Array::from_iter(self.rows.iter().map(cell)),
+            SqlType::Number { precision: 38, scale },
+        );
+        self.column(name, sql_type, cells.with_data_type(sql_type.to_arrow()))
+    }
+
+    /// In UTC.
+    pub fn date(self, name: &str, cell: impl Fn(&'a T) -> Timestamp) -> Self {
+        let cells = Date32Array::from_iter_values(
+            self.rows.iter().map(|row| temporal::day_of(cell(row).0)),
+        );
+        self.column(name, SqlType::Date, cells)
     }
 
     pub fn object(self, name: &str, cell: impl Fn(&'a T) -> Option<Json>) -> Self {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_base::{Error, Name, QueryId, Result, Timestamp};
-use freshet_catalog::{Namespace, Principal, Resolver};
+use freshet_catalog::{Namespace, Objects, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_storage::{Patience, Transaction};
@@ -35,6 +35,8 @@ pub struct Session {
     pub(crate) context: Arc<Context>,
     pub(crate) parameters: Parameters,
     pub(crate) results: PastResults,
+    /// What it sees in the place of the catalog's objects, while it only drafts.
+    pub(crate) supposed: Option<Arc<Objects>>,
 }
 
 impl Session {
@@ -56,6 +58,23 @@ impl Session {
         if let Err(error) = self.services.store.compact_overgrown() {
             tracing::error!("compaction: {error}");
         }
+        // A virtual clock has no thread for this.
+        if self.services.clock().is_virtual()
+            && let Err(error) = self.services.warehouses.attend()
+        {
+            tracing::error!("saving the meter: {error}");
+        }
+    }
+
+    /// A session in the same role and place, whose statements use no warehouse and leave no record.
+    pub(crate) fn scratch(&self) -> Self {
+        let mut scratch = self.services.session(
+            self.context.user.as_str(),
+            self.principal.clone(),
+            self.namespace.clone(),
+        );
+        (scratch.context, scratch.executor) = (self.context.clone(), self.executor.clone());
+        scratch
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -85,7 +104,7 @@ impl Session {
         self.update_context();
         self.begin_query(id, sql, statement.ok());
         let result = Error::catch_panic(|| self.run(statement.map_err(Error::clone)?));
-        self.end_query(id, first_version, &result);
+        self.end_query(id, first_version, result.as_ref().map(QueryResult::rows));
         Arc::make_mut(&mut self.context).query_ids.push(id);
         let mut result = result?;
         // A value that has been shown must never be given again.
@@ -137,6 +156,10 @@ impl Session {
                 self.commit().and_then(|()| self.refresh_pipe(refresh))
             }
             Statement::ExecuteTask(name) => self.commit().and_then(|()| self.execute_task(name)),
+            Statement::ExplainCost(supposed) => self.explain_cost(supposed),
+            Statement::ControlWarehouse(control) => {
+                self.commit().and_then(|()| self.control_warehouse(control))
+            }
             Statement::ExplainChanges(explain) => self.explain_changes(explain),
             Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
             Statement::Show(show) => self.show(show),
@@ -194,7 +217,8 @@ impl Session {
 
     /// Resolves names among the objects as they are now.
     pub(crate) fn resolver(&self) -> Resolver {
-        let objects = self.services.store.catalog().objects();
+        let objects =
+            self.supposed.clone().unwrap_or_else(|| self.services.store.catalog().objects());
         Resolver { objects, principal: self.principal.clone(), namespace: self.namespace.clone() }
     }
 }

@@ -1,19 +1,96 @@
-//! Makes a plan stop when it is dropped. DataFusion yields only as it reads, and a join can turn
-//! one batch into hours of work.
+//! The points at which a running plan can be stopped or held back. DataFusion yields only as it
+//! reads, and a join can turn one batch into hours of work.
 
+use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::CooperativeExec;
-use freshet_base::Result;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
+};
+use freshet_base::Interrupt;
+use futures::StreamExt;
 
-pub fn interruptible(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+/// The plan then stops when it is dropped, and rests when `interrupt` says so.
+pub fn interruptible(
+    plan: Arc<dyn ExecutionPlan>,
+    interrupt: &Interrupt,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let paced =
+        |input| Transformed::yes(Arc::new(PacedExec { input, interrupt: interrupt.clone() }) as _);
     let yielding = plan.transform_up(|node| {
         Ok(match node.children().len() {
-            2 => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
+            0 => paced(node),
+            2 => paced(Arc::new(CooperativeExec::new(node))),
             _ => Transformed::no(node),
         })
     });
     Ok(yielding?.data)
+}
+
+/// It rests without holding a thread, so the threads go to the plans whose turn it is.
+#[derive(Debug)]
+struct PacedExec {
+    input: Arc<dyn ExecutionPlan>,
+    interrupt: Interrupt,
+}
+
+impl DisplayAs for PacedExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for PacedExec {
+    fn name(&self) -> &str {
+        "PacedExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), interrupt: self.interrupt.clone() }))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let interrupt = self.interrupt.clone();
+        let batches = self.input.execute(partition, context)?.then(move |batch| {
+            let delay = interrupt.delay();
+            async move {
+                if !delay.is_zero() {
+                    tokio::time::sleep(delay).await;
+                }
+                batch
+            }
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
 }

@@ -142,7 +142,7 @@ impl Executor {
     fn run_in(&self, session: &SessionState, plan: &LogicalPlan, sink: &impl Sink) -> Result<()> {
         let physical = session.query_planner().create_physical_plan(plan, session);
         let physical = self.runtime.block_on(physical)?;
-        let physical = interruptible(physical)?;
+        let physical = interruptible(physical, &self.interrupt)?;
         let streams = {
             let _inside = self.runtime.enter();
             execute_stream_partitioned(physical, session.task_ctx()).map_err(classify)?

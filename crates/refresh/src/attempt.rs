@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use freshet_base::{
-    Code, Error, ErrorKind, Interrupt, ObjectId, QueryId, Result, RunAs, Timestamp,
+    Code, Error, ErrorKind, Interrupt, ObjectId, ObjectKind, QueryId, Result, RunAs, Timestamp,
 };
 use freshet_catalog::{
     Action, Catalog, Event, Object, ObjectChange, Outcome, Progress, RefreshRecord, Suspension,
@@ -139,8 +139,22 @@ impl Attempt<'_> {
         occasion.catalog().clock().tick();
         let reached = Error::catch_panic(|| locked.clone().and_then(|()| self.refresh(&mut work)));
         let reached = reached.map_err(|error| self.fail(error, locked.is_ok()));
+        self.charge();
         let pipeline_size = occasion.graph.with_upstream([self.turn.table()]).len();
         Refreshed { record: self.turn.record, work, pipeline_size, reached }
+    }
+
+    /// For cloud services. Its lease has paid for the warehouse.
+    fn charge(&self) {
+        let (Occasion { refresher, objects, .. }, record) = (self.occasion, &self.turn.record);
+        let Some(table) = objects.get(record.table).filter(|_| record.has_begun()) else { return };
+        let table = objects.entity(table);
+        let named =
+            |(name, _): &(_, _)| objects.child(Some(table.account), ObjectKind::Warehouse, name);
+        let warehouse = record.warehouse.as_ref().and_then(named).map(|it| it.id);
+        refresher.warehouses.update(|meter| {
+            meter.charge_refresh(&table, warehouse, record.action == Action::NoData)
+        });
     }
 
     /// The table as it is now. Whoever held its lock before may have changed it.

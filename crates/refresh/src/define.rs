@@ -1,7 +1,9 @@
 //! From what CREATE and ALTER say to the definition of a dynamic table, if the rules allow it.
 //! Nothing here writes.
 
-use freshet_base::{Code, Error, Name, ObjectKind, RefreshMode, Result, TargetLag, Timestamp};
+use freshet_base::{
+    AssumedDuration, Code, Error, Name, ObjectKind, RefreshMode, Result, TargetLag, Timestamp,
+};
 use freshet_catalog::{
     Backfill, DeclaredColumn, Definition, DynamicTable, Namespace, Object, Resolver, Revision,
     TableColumn,
@@ -160,6 +162,14 @@ impl Definer<'_> {
                 table.initialization_warehouse = name.as_ref().map(warehouse).transpose()?
             }
             Setting::FrozenWhere(predicate) => table.frozen_where = predicate.clone(),
+            Setting::AssumedDuration(duration) => {
+                let found = self
+                    .resolver
+                    .resolve(ObjectKind::Warehouse, &table.warehouse.clone().into())?;
+                let size = found.as_warehouse()?.size;
+                table.assumed_duration =
+                    duration.map(|duration| AssumedDuration { duration, size });
+            }
             Setting::RunAs(Some(run_as)) if run_as.user != *self.user => {
                 let message = format!("User '{}' does not exist or not authorized.", run_as.user);
                 return Err(Error::compilation(Code::NO_SUCH_OBJECT, message));

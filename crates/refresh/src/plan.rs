@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, Name, ObjectKind, Result, Timestamp, WarehouseSettings};
+use freshet_base::{Code, Error, ObjectKind, Result, Timestamp};
 use freshet_catalog::{ChangedInput, Contents, Object, Resolver};
 use freshet_schedule::Graph;
 
@@ -62,7 +62,7 @@ impl Planner<'_> {
     }
 
     /// Where the refresh runs. Fails if that is gone.
-    pub fn warehouse(&self, decision: &Decision) -> Result<Option<(Name, WarehouseSettings)>> {
+    pub fn warehouse(&self, decision: &Decision) -> Result<Option<Arc<Object>>> {
         let definition = self.table.as_dynamic_table()?;
         let initializes = self.contents.is_none() || decision.reason().is_some();
         let name = match (self.caller, &definition.initialization_warehouse) {
@@ -73,8 +73,7 @@ impl Planner<'_> {
         };
         let resolver = Resolver::for_owner_of(&self.objects.at_start, self.table)?;
         let found = resolver.resolve(ObjectKind::Warehouse, &name.clone().into());
-        let found = found.map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))?;
-        Ok(Some((name.clone(), found.as_warehouse()?.clone())))
+        found.map(Some).map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))
     }
 
     fn refreshed_table(&self, compiled: &Compiled) -> Result<Arc<Object>> {

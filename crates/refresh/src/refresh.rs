@@ -69,12 +69,21 @@ impl<'a> Refresh<'a> {
         let prepared = loop {
             (record.action, record.reinit_reason) =
                 (decision.action(mode), decision.reason().map(str::to_owned));
-            let Some((name, warehouse)) = planner.warehouse(&decision)? else {
+            let Some(warehouse) = planner.warehouse(&decision)? else {
                 break refresh.unchanged();
             };
-            record.warehouse = Some((name, warehouse.size));
+            let settings = warehouse.as_warehouse()?;
+            record.warehouse = Some((warehouse.name.clone(), settings.size));
             listing.update(record);
-            refresh.executor.interrupt = interrupt.part(warehouse.timeout);
+            refresh.executor.interrupt = interrupt.part(settings.timeout);
+            let entity = Some(planner.objects.at_start.entity(planner.table));
+            let lease = planner.refresher.warehouses.lease(
+                warehouse.id,
+                entity,
+                &refresh.executor.interrupt,
+                None,
+            )?;
+            record.started_at = record.started_at + lease.queued;
             if decision != Decision::Incremental {
                 break refresh.build(&decision)?;
             }

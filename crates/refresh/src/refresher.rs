@@ -7,6 +7,7 @@ use freshet_catalog::{Object, Objects, Outcome, RefreshRecord};
 use freshet_execute::Executor;
 use freshet_schedule::{Due, Ending, Graph, Past, next_due};
 use freshet_storage::Store;
+use freshet_warehouse::Warehouses;
 use parking_lot::Mutex;
 
 use crate::activity::Activity;
@@ -23,6 +24,7 @@ const MAX_RESTARTS: usize = 3;
 pub struct Refresher {
     pub(crate) store: Arc<Store>,
     pub(crate) executor: Executor,
+    pub(crate) warehouses: Arc<Warehouses>,
     pub(crate) crews: Crews,
     pub(crate) activity: Activity,
     /// Held while a run chooses its data timestamp and joins the queues.
@@ -32,10 +34,10 @@ pub struct Refresher {
 }
 
 impl Refresher {
-    pub fn new(store: Arc<Store>, executor: Executor) -> Self {
+    pub fn new(store: Arc<Store>, executor: Executor, warehouses: Arc<Warehouses>) -> Self {
         let programs = quick_cache::sync::Cache::new(MAX_CACHED_PROGRAMS);
         let (crews, activity, starting, graph) = Default::default();
-        Self { store, executor, crews, activity, starting, programs, graph }
+        Self { store, executor, warehouses, crews, activity, starting, programs, graph }
     }
 
     /// Refreshes `tables` and all that is upstream of them, at one data timestamp, durably. Reports
@@ -136,6 +138,13 @@ impl Refresher {
             *cached = (objects.clone(), Arc::new(graph_of(objects)?));
         }
         Ok(cached.1.clone())
+    }
+
+    /// Whether its refreshes have work to do even if no source has changed.
+    pub fn reads_clock(&self, objects: &Arc<Objects>, table: &Object) -> bool {
+        let compiled = self.compile(&RunObjects::new(objects.clone()), table);
+        compiled.is_ok_and(|it| it.reads_clock)
+            && table.as_dynamic_table().is_ok_and(|it| !it.is_custom())
     }
 
     pub(crate) fn compile(&self, objects: &RunObjects, table: &Object) -> Result<Arc<Compiled>> {

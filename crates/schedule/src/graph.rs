@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshet_base::{ObjectId, TargetLag};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// `None` if the scheduler leaves it alone. There is then a boundary on each side of it.
     pub target_lag: Option<TargetLag>,
@@ -57,6 +57,10 @@ impl Graph {
             }
         }
         graph
+    }
+
+    pub fn node(&self, table: ObjectId) -> Option<&Node> {
+        self.nodes.get(&table)
     }
 
     pub fn tables(&self) -> &[ObjectId] {

@@ -6,11 +6,11 @@ use sqlparser::tokenizer::Token;
 
 use crate::clauses::{Unset, unset_option};
 use crate::columns::KEY_STARTS;
-use crate::dynamic_table::check_scheduling;
+use crate::dynamic_table::check_settings;
 use crate::grammar::Grammar;
 use crate::{
-    ColumnSpec, Ddl, DefaultSpec, KeySpec, PolicyChange, PolicyOn, Setting, Statement, TagSetting,
-    TaskChange, WarehouseSetting, warehouse,
+    ColumnSpec, Ddl, DefaultSpec, KeySpec, MonitorSetting, PolicyChange, PolicyOn, Setting,
+    Statement, TagSetting, TaskChange, WarehouseSetting,
 };
 
 const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
@@ -49,6 +49,7 @@ pub enum Change {
     Resume,
     Settings(Vec<Setting>),
     Warehouse(WarehouseSetting),
+    Monitor(MonitorSetting),
     Task(TaskChange),
     PausePipe(bool),
     /// Attaches a storage lifecycle policy to a table, or takes it off.
@@ -72,7 +73,13 @@ impl Grammar<'_> {
         if matches!(kind, ObjectKind::Function | ObjectKind::Stage | ObjectKind::FileFormat) {
             return Err(Error::unsupported(format!("ALTER {}", kind.keyword())));
         }
-        let (if_exists, name) = (self.words("IF EXISTS"), self.object_name()?);
+        let if_exists = self.words("IF EXISTS");
+        if kind == ObjectKind::Warehouse
+            && let Some(control) = self.warehouse_control(if_exists)?
+        {
+            return Ok(control);
+        }
+        let name = self.object_name()?;
         if kind == ObjectKind::DynamicTable && (self.at("REFRESH") || self.at_symbol(&Token::Comma))
         {
             return self.refresh(name, if_exists);
@@ -80,7 +87,11 @@ impl Grammar<'_> {
         if kind == ObjectKind::Pipe && self.words("REFRESH") {
             return self.refresh_pipe(name, if_exists);
         }
-        let changes = self.changes(kind)?;
+        let changes = if kind == ObjectKind::ResourceMonitor {
+            self.monitor_changes()?
+        } else {
+            self.changes(kind)?
+        };
         Ok(Statement::Ddl(Ddl::Alter(Box::new(Alter { kind, name, if_exists, changes }))))
     }
 
@@ -111,7 +122,13 @@ impl Grammar<'_> {
         let is_table = is_dynamic || is_plain;
         let renames = kind.is_relation()
             || kind.is_container()
-            || matches!(kind, ObjectKind::Sequence | ObjectKind::Tag | ObjectKind::LifecyclePolicy);
+            || matches!(
+                kind,
+                ObjectKind::Warehouse
+                    | ObjectKind::Sequence
+                    | ObjectKind::Tag
+                    | ObjectKind::LifecyclePolicy
+            );
         let reclustering = [("SUSPEND RECLUSTER", false), ("RESUME RECLUSTER", true)];
         self.refuse_clause()?;
         let change = if renames && self.words("RENAME TO") {
@@ -200,7 +217,7 @@ impl Grammar<'_> {
             }
             Ok(true)
         })?;
-        check_scheduling(&settings)?;
+        check_settings(&mut settings)?;
         changes.extend((!settings.is_empty()).then_some(Change::Settings(settings)));
         changes.push(Change::Options(options));
         Ok(changes)
@@ -219,8 +236,10 @@ impl Grammar<'_> {
                 let message = format!("{option} can be set, but not unset.");
                 return Err(Error::compilation(Code::INVALID_VALUE, message));
             }
-            (ObjectKind::Warehouse, warehouse::TIMEOUT) => {
-                Change::Warehouse(WarehouseSetting::Timeout(None))
+            (ObjectKind::Warehouse, _)
+                if let Some(setting) = WarehouseSetting::default_of(&option) =>
+            {
+                Change::Warehouse(setting)
             }
             (ObjectKind::Task, _) => {
                 self.task_option(&option, false)?.map_or(Change::Unset(|_| {}), Change::Task)

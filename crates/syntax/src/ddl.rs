@@ -1,11 +1,12 @@
 //! CREATE and DROP.
 
-use freshet_base::{Code, Error, ObjectKind, Result, WarehouseSettings};
+use freshet_base::{Code, Error, ObjectKind, Result};
 
 use crate::grammar::Grammar;
 use crate::{Clauses, Copied, Create, Ddl, IfPresent, NewObject, NewView, Persistence, Statement};
 
-const KINDS: [(&str, ObjectKind); 15] = [
+const KINDS: [(&str, ObjectKind); 16] = [
+    ("RESOURCE MONITOR", ObjectKind::ResourceMonitor),
     ("DATABASE", ObjectKind::Database),
     ("SCHEMA", ObjectKind::Schema),
     ("WAREHOUSE", ObjectKind::Warehouse),
@@ -60,7 +61,8 @@ impl Grammar<'_> {
             ObjectKind::Table if self.words("FROM ARCHIVE OF") => self.archive_query()?,
             ObjectKind::Stream => self.stream(&mut comment, &mut clauses)?,
             ObjectKind::LifecyclePolicy => self.lifecycle_policy(&mut comment, &mut clauses)?,
-            ObjectKind::Warehouse => self.warehouse(&mut comment)?,
+            ObjectKind::Warehouse => self.warehouse(&mut comment, &mut clauses)?,
+            ObjectKind::ResourceMonitor => self.monitor(&mut comment)?,
             ObjectKind::Stage | ObjectKind::FileFormat => {
                 NewObject::Files(self.file_object(kind, &mut comment)?)
             }
@@ -132,16 +134,6 @@ impl Grammar<'_> {
             *comment = Some(grammar.string().or_else(|_| grammar.setting())?);
             Ok(true)
         })
-    }
-
-    fn warehouse(&mut self, comment: &mut Option<String>) -> Result<NewObject> {
-        self.words("WITH");
-        let mut settings = WarehouseSettings::default();
-        self.properties(ObjectKind::Warehouse, comment, |grammar, option| {
-            let setting = grammar.warehouse_setting(option)?;
-            Ok(setting.map(|setting| setting.apply(&mut settings)).is_some())
-        })?;
-        Ok(NewObject::Warehouse(settings))
     }
 
     fn table(&mut self, comment: &mut Option<String>, clauses: &mut Clauses) -> Result<NewObject> {

@@ -1,5 +1,7 @@
 //! The statements about dynamic tables.
 
+use std::time::Duration;
+
 use freshet_base::{
     Code, Error, Initialize, Name, ObjectKind, ObjectName, RefreshMode, Result, RunAs, TargetLag,
 };
@@ -53,6 +55,8 @@ pub enum Setting {
     /// The predicate, as written.
     FrozenWhere(Option<String>),
     RunAs(Option<RunAs>),
+    /// On the warehouse that the table then has. It comes last among settings.
+    AssumedDuration(Option<Duration>),
 }
 
 #[derive(Debug)]
@@ -83,6 +87,8 @@ pub enum ExplainFormat {
     Text,
 }
 
+const ASSUMED: &str = "ASSUMED_REFRESH_SECONDS";
+const MOST_ASSUMED_SECONDS: f64 = 604_800.0;
 const REFRESH_MODES: [(&str, RefreshMode); 5] = [
     ("AUTO", RefreshMode::Auto),
     ("FULL", RefreshMode::Full),
@@ -133,7 +139,7 @@ impl Grammar<'_> {
         let is_custom = dml.is_some();
         let query =
             dml.map_or_else(|| self.expect("AS").and_then(|()| Ok(self.query_and_text()?.1)), Ok)?;
-        check_scheduling(&settings)?;
+        check_settings(&mut settings)?;
         let has = |wanted: fn(&Setting) -> bool| settings.iter().any(wanted);
         let problem = if !has(|it| {
             matches!(it, Setting::TargetLag(_) | Setting::Scheduler { enabled: false })
@@ -203,6 +209,9 @@ impl Grammar<'_> {
             "INITIALIZATION_WAREHOUSE" => {
                 Setting::InitializationWarehouse(Some(self.warehouse_name()?))
             }
+            ASSUMED => Setting::AssumedDuration(Some(Duration::from_secs_f64(
+                self.amount(option, 0.001..=MOST_ASSUMED_SECONDS)?,
+            ))),
             "FROZEN" | "IMMUTABLE" => {
                 self.expect("WHERE")?;
                 self.expect_symbol(&Token::LParen)?;
@@ -230,6 +239,8 @@ impl Grammar<'_> {
     pub fn unset_dynamic_setting(&mut self) -> Option<Setting> {
         if self.words("INITIALIZATION_WAREHOUSE") {
             Some(Setting::InitializationWarehouse(None))
+        } else if self.words(ASSUMED) {
+            Some(Setting::AssumedDuration(None))
         } else if self.words("FROZEN") || self.words("IMMUTABLE") {
             self.words("WHERE");
             Some(Setting::FrozenWhere(None))
@@ -249,6 +260,15 @@ impl Grammar<'_> {
     pub fn explain(&mut self) -> Result<Statement> {
         if self.words("CHANGES") {
             return self.explain_changes();
+        }
+        if self.words("COST") {
+            return match self.inner_statement()? {
+                Statement::Ddl(ddl) => Ok(Statement::ExplainCost(vec![ddl])),
+                _ => Err(Error::compilation(
+                    Code::INVALID_VALUE,
+                    "EXPLAIN COST takes CREATE, ALTER or DROP that changes a definition.",
+                )),
+            };
         }
         let analyze = self.words("ANALYZE");
         if !self.words("ALTER DYNAMIC TABLE") {
@@ -294,7 +314,9 @@ impl Grammar<'_> {
     }
 }
 
-pub(crate) fn check_scheduling(settings: &[Setting]) -> Result<()> {
+/// Also puts them in the order in which they apply.
+pub(crate) fn check_settings(settings: &mut [Setting]) -> Result<()> {
+    settings.sort_by_key(|setting| matches!(setting, Setting::AssumedDuration(_)));
     let has_lag = settings.iter().any(|setting| matches!(setting, Setting::TargetLag(_)));
     if has_lag && settings.contains(&Setting::Scheduler { enabled: false }) {
         let message = "TARGET_LAG cannot be given with SCHEDULER = DISABLE.";

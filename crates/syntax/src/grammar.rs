@@ -1,6 +1,7 @@
 //! The pieces of grammar that all statements share.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use freshet_base::{Code, Error, Name, ObjectName, Result};
 use sqlparser::ast::{Expr, Query};
@@ -165,6 +166,17 @@ impl<'a> Grammar<'a> {
     pub fn count(&mut self, option: &str) -> Result<u32> {
         let value = self.setting()?;
         value.parse().map_err(|_| invalid_value(option, &value, "a whole number"))
+    }
+
+    /// The `= value` of `option`, which is a number within `range`.
+    pub fn amount(&mut self, option: &str, range: RangeInclusive<f64>) -> Result<f64> {
+        let (value, expected) =
+            (self.setting()?, format!("a number from {} to {}", range.start(), range.end()));
+        value
+            .parse()
+            .ok()
+            .filter(|it| range.contains(it))
+            .ok_or_else(|| invalid_value(option, &value, &expected))
     }
 
     /// Reads options up to AS or the end. `option` reads the value of the one it is given, and

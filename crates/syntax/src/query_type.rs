@@ -19,7 +19,10 @@ impl Statement {
             Self::Use { .. } => "USE",
             Self::Refresh(_) => "ALTER_DYNAMIC_TABLE_REFRESH",
             Self::RefreshPipe(_) => "ALTER_PIPE",
-            Self::ExplainChanges(_) | Self::ExplainRefresh { .. } => "EXPLAIN",
+            Self::ControlWarehouse(_) => "ALTER_WAREHOUSE",
+            Self::ExplainCost(_) | Self::ExplainChanges(_) | Self::ExplainRefresh { .. } => {
+                "EXPLAIN"
+            }
             Self::ExecuteTask(_) => "EXECUTE_TASK",
             Self::Show(_) => "SHOW",
             Self::Describe { .. } | Self::DescribeFunction { .. } => "DESCRIBE",
@@ -42,6 +45,7 @@ impl Ddl {
             },
             Self::Alter(alter) => format!("ALTER {}", alter.kind.keyword()),
             Self::Drop { .. } | Self::DropFunction { .. } => "DROP".to_owned(),
+            Self::AlterAccount(_) => "ALTER ACCOUNT".to_owned(),
             Self::Undrop { .. } => "RESTORE".to_owned(),
         };
         words.replace(' ', "_")

@@ -41,7 +41,8 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 20] = [
+const LISTINGS: [(&str, Listing); 21] = [
+    ("RESOURCE MONITORS", Listing::Of(ObjectKind::ResourceMonitor)),
     ("DATABASES", Listing::Of(ObjectKind::Database)),
     ("SCHEMAS", Listing::Of(ObjectKind::Schema)),
     ("WAREHOUSES", Listing::Of(ObjectKind::Warehouse)),
@@ -73,9 +74,15 @@ impl Grammar<'_> {
         let history = matches!(listing, Listing::Of(kind) if kind.stores_rows() || kind.is_container())
             && self.words("HISTORY");
         let like = self.words("LIKE").then(|| self.string()).transpose()?;
-        let scope = if matches!(listing, Listing::Variables | Listing::Parameters) {
+        let scope = if listing == Listing::Parameters
+            && (self.words("IN ACCOUNT") || self.words("FOR ACCOUNT"))
+        {
+            Some(Scope::Account)
+        } else if matches!(listing, Listing::Variables | Listing::Parameters) {
             if !self.words("IN SESSION") && (self.at("IN") || self.at("FOR")) {
-                return Err(Error::unsupported("parameters of anything but the session"));
+                return Err(Error::unsupported(
+                    "parameters of anything but the session and the account",
+                ));
             }
             None
         } else {

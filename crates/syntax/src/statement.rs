@@ -1,13 +1,13 @@
 //! The statements that Freshet runs.
 
-use freshet_base::{Name, ObjectKind, ObjectName, Progression, TableOptions, WarehouseSettings};
+use freshet_base::{Name, ObjectKind, ObjectName, Progression, TableOptions};
 use freshet_types::{Column, SqlType};
 use sqlparser::ast::{Expr, Query, TableWithJoins};
 
 use crate::{
-    Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, NewClone, NewDynamicTable,
-    NewFileObject, NewPipe, NewStream, PolicyChange, PolicyOn, Refresh, RefreshPipe, Show,
-    TaskChange,
+    AccountSetting, Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, MonitorSetting,
+    NewClone, NewDynamicTable, NewFileObject, NewPipe, NewStream, PolicyChange, PolicyOn, Refresh,
+    RefreshPipe, Show, TaskChange, WarehouseControl, WarehouseSetting,
 };
 
 #[derive(Debug)]
@@ -32,6 +32,9 @@ pub enum Statement {
     },
     Refresh(Refresh),
     ExplainChanges(Box<ExplainChanges>),
+    /// They are supposed one after the other.
+    ExplainCost(Vec<Ddl>),
+    ControlWarehouse(WarehouseControl),
     ExecuteTask(ObjectName),
     RefreshPipe(RefreshPipe),
     ExplainRefresh {
@@ -69,6 +72,7 @@ pub enum Statement {
 pub enum Ddl {
     Create(Box<Create>),
     Alter(Box<Alter>),
+    AlterAccount(Vec<AccountSetting>),
     DropFunction { name: ObjectName, types: Vec<SqlType>, if_exists: bool },
     Drop { kind: ObjectKind, name: ObjectName, if_exists: bool },
     Undrop { kind: ObjectKind, name: ObjectName, from_failsafe: bool },
@@ -167,7 +171,8 @@ pub enum IfPresent {
 pub enum NewObject {
     Database,
     Schema,
-    Warehouse(WarehouseSettings),
+    Warehouse(Vec<WarehouseSetting>),
+    ResourceMonitor(Vec<MonitorSetting>),
     Files(NewFileObject),
     Table {
         columns: Vec<ColumnSpec>,
@@ -203,6 +208,7 @@ impl NewObject {
             Self::Database => ObjectKind::Database,
             Self::Schema => ObjectKind::Schema,
             Self::Warehouse(_) => ObjectKind::Warehouse,
+            Self::ResourceMonitor(_) => ObjectKind::ResourceMonitor,
             Self::Files(object) => object.kind(),
             Self::Table { .. } | Self::TableLike(_) | Self::FromArchive { .. } => ObjectKind::Table,
             Self::Clone(clone) => clone.kind,

@@ -27,7 +27,11 @@ pub fn parse_statement(sql: &str, variables: Variables) -> Result<Statement> {
         let mut chain = vec![grammar.statement()?];
         for _ in 0..links {
             grammar.expect_symbol(&Token::SemiColon)?;
-            chain.push(grammar.statement()?);
+            match (chain.last_mut(), grammar.statement()?) {
+                // So EXPLAIN COST in front of a chain of DDL runs none of it.
+                (Some(Statement::ExplainCost(supposed)), Statement::Ddl(ddl)) => supposed.push(ddl),
+                (_, statement) => chain.push(statement),
+            }
         }
         Ok(Statement::Chain(chain))
     })
@@ -74,7 +78,7 @@ impl Grammar<'_> {
         if self.at("CREATE") {
             return self.create();
         }
-        let rules: [(&str, Rule<Self>); 19] = [
+        let rules: [(&str, Rule<Self>); 20] = [
             ("INSERT", Self::insert),
             ("UPDATE", Self::update),
             ("DELETE", Self::delete),
@@ -84,6 +88,7 @@ impl Grammar<'_> {
             ("UNDROP", Self::undrop),
             ("USE", Self::use_object),
             ("ALTER SESSION", Self::alter_session),
+            ("ALTER ACCOUNT", Self::alter_account),
             ("ALTER", Self::alter),
             ("COMMENT", Self::comment_on),
             ("SET", Self::set_variables),

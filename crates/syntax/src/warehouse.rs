@@ -1,35 +1,125 @@
-//! The settings of a warehouse, in CREATE and in ALTER.
+//! Warehouses: their settings in CREATE and in ALTER, and the commands that start and stop them.
 
 use std::time::Duration;
 
-use freshet_base::{Result, WarehouseSettings, WarehouseSize};
+use freshet_base::{Name, ObjectKind, ObjectName, Result, WarehouseSettings, WarehouseSize};
+use sqlparser::tokenizer::Token;
 
 use crate::grammar::{Grammar, invalid_value};
+use crate::{Clauses, NewObject, Statement};
 
-#[derive(Clone, Copy, Debug)]
+const MOST_CLUSTERS: u32 = 300;
+
+#[derive(Clone, Debug)]
 pub enum WarehouseSetting {
     Size(WarehouseSize),
     AutoSuspend(Option<u32>),
     AutoResume(bool),
     InitiallySuspended(bool),
     Timeout(Option<Duration>),
+    QueuedTimeout(Option<Duration>),
+    Concurrency(u32),
+    MinClusters(u32),
+    MaxClusters(u32),
+    Monitor(Option<Name>),
+    /// One that is accepted and has no effect.
+    Idle,
 }
 
+/// ALTER WAREHOUSE that changes no definition.
+#[derive(Debug)]
+pub struct WarehouseControl {
+    /// `None` is the session's.
+    pub name: Option<ObjectName>,
+    pub if_exists: bool,
+    pub command: WarehouseCommand,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WarehouseCommand {
+    Suspend,
+    Resume,
+    ResumeIfSuspended,
+    AbortAll,
+}
+
+const COMMANDS: [(&str, WarehouseCommand); 4] = [
+    ("SUSPEND", WarehouseCommand::Suspend),
+    ("RESUME IF SUSPENDED", WarehouseCommand::ResumeIfSuspended),
+    ("RESUME", WarehouseCommand::Resume),
+    ("ABORT ALL QUERIES", WarehouseCommand::AbortAll),
+];
+
+const IDLE: [&str; 6] = [
+    "SCALING_POLICY",
+    "ENABLE_QUERY_ACCELERATION",
+    "QUERY_ACCELERATION_MAX_SCALE_FACTOR",
+    "WAIT_FOR_COMPLETION",
+    "GENERATION",
+    "RESOURCE_CONSTRAINT",
+];
+
 impl WarehouseSetting {
-    pub fn apply(self, settings: &mut WarehouseSettings) {
-        match self {
-            Self::Size(size) => settings.size = size,
-            Self::AutoSuspend(seconds) => settings.auto_suspend_seconds = seconds,
-            Self::AutoResume(resumes) => settings.auto_resume = resumes,
-            Self::InitiallySuspended(suspended) => settings.initially_suspended = suspended,
-            Self::Timeout(timeout) => settings.timeout = timeout,
-        }
+    /// For UNSET.
+    pub(crate) fn default_of(option: &str) -> Option<Self> {
+        let default = WarehouseSettings::default();
+        Some(match option {
+            "WAREHOUSE_SIZE" => Self::Size(default.size),
+            "AUTO_SUSPEND" => Self::AutoSuspend(default.auto_suspend_seconds),
+            "AUTO_RESUME" => Self::AutoResume(default.auto_resume),
+            "STATEMENT_TIMEOUT_IN_SECONDS" => Self::Timeout(default.timeout),
+            "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS" => Self::QueuedTimeout(default.queued_timeout),
+            "MAX_CONCURRENCY_LEVEL" => Self::Concurrency(default.concurrency),
+            "MIN_CLUSTER_COUNT" => Self::MinClusters(default.min_clusters),
+            "MAX_CLUSTER_COUNT" => Self::MaxClusters(default.max_clusters),
+            "RESOURCE_MONITOR" => Self::Monitor(None),
+            _ if IDLE.contains(&option) => Self::Idle,
+            _ => return None,
+        })
     }
 }
 
-pub(crate) const TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
-
 impl Grammar<'_> {
+    pub fn warehouse(
+        &mut self,
+        comment: &mut Option<String>,
+        clauses: &mut Clauses,
+    ) -> Result<NewObject> {
+        if !self.at("WITH TAG") {
+            self.words("WITH");
+        }
+        let mut settings = Vec::new();
+        self.properties(ObjectKind::Warehouse, comment, |grammar, option| {
+            match grammar.warehouse_setting(option)? {
+                Some(setting) => {
+                    settings.push(setting);
+                    Ok(true)
+                }
+                None => grammar.clause(ObjectKind::Warehouse, option, clauses),
+            }
+        })?;
+        Ok(NewObject::Warehouse(settings))
+    }
+
+    /// What follows ALTER WAREHOUSE. `None`, with nothing consumed, unless that is a command.
+    pub fn warehouse_control(&mut self, if_exists: bool) -> Result<Option<Statement>> {
+        let start = self.here();
+        for named in [false, true] {
+            let name = named.then(|| self.object_name()).transpose()?;
+            if let Some(command) = self.one_of(&COMMANDS).filter(|_| self.at_end()) {
+                return Ok(Some(Statement::ControlWarehouse(WarehouseControl {
+                    name,
+                    if_exists,
+                    command,
+                })));
+            }
+            while self.here() > start {
+                self.parser.prev_token();
+            }
+        }
+        Ok(None)
+    }
+
     /// Reads the value of `option`, if that is a setting.
     pub fn warehouse_setting(&mut self, option: &str) -> Result<Option<WarehouseSetting>> {
         Ok(Some(match option {
@@ -44,12 +134,24 @@ impl Grammar<'_> {
             }
             "AUTO_RESUME" => WarehouseSetting::AutoResume(self.flag(option)?),
             "INITIALLY_SUSPENDED" => WarehouseSetting::InitiallySuspended(self.flag(option)?),
-            TIMEOUT => {
-                let seconds = self.count(option)?;
-                WarehouseSetting::Timeout(
-                    (seconds > 0).then(|| Duration::from_secs(seconds.into())),
-                )
+            "STATEMENT_TIMEOUT_IN_SECONDS" => WarehouseSetting::Timeout(self.time_limit(option)?),
+            "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS" => {
+                WarehouseSetting::QueuedTimeout(self.time_limit(option)?)
             }
+            "MAX_CONCURRENCY_LEVEL" => {
+                WarehouseSetting::Concurrency(self.count_up_to(option, 1024)?)
+            }
+            "MIN_CLUSTER_COUNT" => {
+                WarehouseSetting::MinClusters(self.count_up_to(option, MOST_CLUSTERS)?)
+            }
+            "MAX_CLUSTER_COUNT" => {
+                WarehouseSetting::MaxClusters(self.count_up_to(option, MOST_CLUSTERS)?)
+            }
+            "RESOURCE_MONITOR" => WarehouseSetting::Monitor(self.monitor_name()?),
+            "WAREHOUSE_TYPE" => {
+                self.choice(option, &[("STANDARD", ())]).map(|()| WarehouseSetting::Idle)?
+            }
+            _ if IDLE.contains(&option) => self.setting().map(|_| WarehouseSetting::Idle)?,
             _ => return Ok(None),
         }))
     }
@@ -57,5 +159,27 @@ impl Grammar<'_> {
     pub fn warehouse_size(&mut self, option: &str) -> Result<WarehouseSize> {
         let size = self.setting()?;
         WarehouseSize::parse(&size).ok_or_else(|| invalid_value(option, &size, "XSMALL to X6LARGE"))
+    }
+
+    /// `= name` or `= NULL`.
+    pub fn monitor_name(&mut self) -> Result<Option<Name>> {
+        if self.word_at(1).as_deref() != Some("NULL") {
+            return self.warehouse_name().map(Some);
+        }
+        self.expect_symbol(&Token::Eq)?;
+        self.expect("NULL").map(|()| None)
+    }
+
+    fn time_limit(&mut self, option: &str) -> Result<Option<Duration>> {
+        Ok(Some(Duration::from_secs(self.count(option)?.into())).filter(|limit| !limit.is_zero()))
+    }
+
+    fn count_up_to(&mut self, option: &str, most: u32) -> Result<u32> {
+        let count = self.count(option)?;
+        if (1..=most).contains(&count) {
+            Ok(count)
+        } else {
+            Err(invalid_value(option, &count.to_string(), &format!("1 to {most}")))
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Runs the pipelines of `examples`. Lines that start with `-->` are the rows of the query above.
+//! Runs the pipelines of `examples`, and the walk-through in the docs. Lines that start with `-->`
+//! are the rows of the query above.
 
 use std::fs;
 
@@ -7,26 +8,37 @@ use freshet_syntax::Splitter;
 
 use crate::support::{Client, options, with_stack};
 
+fn run_and_compare(script: &str) -> Client {
+    let (mut client, mut checked) = (Client::open(options(Sizes::default())), 0);
+    for statement in Splitter::default().push(script.as_bytes()) {
+        let sql = statement.sql.unwrap();
+        let after = script.lines().skip(statement.line - 1 + sql.lines().count());
+        let shown: Vec<_> = after.map_while(|line| line.strip_prefix("--> ")).collect();
+        let rows = client.run(&sql);
+        assert!(shown.is_empty() || rows == shown, "{sql}\n{rows:#?}");
+        checked += shown.len();
+    }
+    assert!(checked > 0 && checked == script.matches("\n--> ").count());
+    client
+}
+
 #[test]
 fn each_example_gives_the_rows_that_it_shows_and_refreshes_incrementally() {
     for example in fs::read_dir("../../examples").unwrap() {
         let script = fs::read_to_string(example.unwrap().path()).unwrap();
         with_stack(|| {
-            let (mut client, mut checked) = (Client::open(options(Sizes::default())), 0);
-            for statement in Splitter::default().push(script.as_bytes()) {
-                let sql = statement.sql.unwrap();
-                let after = script.lines().skip(statement.line - 1 + sql.lines().count());
-                let shown: Vec<_> = after.map_while(|line| line.strip_prefix("--> ")).collect();
-                let rows = client.run(&sql);
-                assert!(shown.is_empty() || rows == shown, "{sql}\n{rows:#?}");
-                checked += shown.len();
-            }
-            assert_eq!(checked, script.matches("\n--> ").count());
             let history = "TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY())";
-            let actions = client.run(&format!(
+            let actions = run_and_compare(&script).run(&format!(
                 "SELECT DISTINCT refresh_action FROM {history} WHERE refresh_action <> 'NO_DATA'"
             ));
             assert_eq!(actions, ["INCREMENTAL"]);
         });
     }
+}
+
+#[test]
+fn the_walk_through_of_costs_gives_the_figures_that_it_shows() {
+    let page = fs::read_to_string("../../docs/cutting-a-bill.md").unwrap();
+    let script: String = page.split("```").filter_map(|block| block.strip_prefix("sql")).collect();
+    with_stack(|| drop(run_and_compare(&script)));
 }

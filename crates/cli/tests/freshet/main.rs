@@ -6,12 +6,14 @@
     reason = "helpers of tests fail as tests do"
 )]
 
+mod advice;
 mod command_line;
 mod concurrency;
 mod cost;
 mod definitions;
 mod examples;
 mod files;
+mod forecasts;
 mod function_list;
 mod history_model;
 mod maintenance;

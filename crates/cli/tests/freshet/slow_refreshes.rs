@@ -76,3 +76,25 @@ fn it_ends_at_the_time_limit_of_its_warehouse() {
         assert_eq!(client.run("SELECT n FROM slow"), ["NULL"]);
     });
 }
+
+#[test]
+fn it_makes_others_queue_on_its_warehouse_until_it_is_aborted_or_a_monitor_stops_it() {
+    let stops = [
+        "ALTER WAREHOUSE compute_wh ABORT ALL QUERIES",
+        "CREATE RESOURCE MONITOR m CREDIT_QUOTA = 0 TRIGGERS ON 1 PERCENT DO SUSPEND_IMMEDIATE ->> ALTER ACCOUNT SET RESOURCE_MONITOR = m",
+    ];
+    for stop in stops {
+        with_slow_table(EVERY_SECOND, |mut client| {
+            client.run("ALTER WAREHOUSE compute_wh SET MAX_CONCURRENCY_LEVEL = 1");
+            client.run("CREATE WAREHOUSE other");
+            client.run("INSERT INTO t SELECT n FROM numbers");
+            awaited(&mut client, r#"SHOW WAREHOUSES ->> SELECT 1 FROM $1 WHERE "running" = 1"#);
+            assert_eq!(client.run("SELECT COUNT(*) FROM t"), ["20000"]);
+            client.run("USE WAREHOUSE compute_wh");
+            client.run("ALTER SESSION SET STATEMENT_QUEUED_TIMEOUT_IN_SECONDS = 1");
+            assert!(client.error("SELECT COUNT(*) FROM t").contains("queued timeout"));
+            client.run(stop);
+            awaited(&mut client, &format!("SELECT 1 FROM {HISTORY} WHERE state = 'CANCELLED'"));
+        });
+    }
+}

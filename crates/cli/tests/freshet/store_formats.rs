@@ -44,7 +44,11 @@ fn read_and_refresh(store: &Path) {
     let actions =
         ["totals", "best", "journal"].map(|table| client.last_refresh(table, "refresh_action"));
     assert_eq!(actions, ["INCREMENTAL", "INCREMENTAL", "CUSTOM_INCREMENTAL"]);
-    let answers: [(&str, &[&str]); 13] = [
+    let answers: [(&str, &[&str]); 14] = [
+        (
+            "SELECT COUNT(*) > 1 FROM SNOWFLAKE.ACCOUNT_USAGE.METERING_HISTORY WHERE name = 'SPARE'",
+            &["true"],
+        ),
         ("SELECT name, total FROM totals", &["ana | 30.00", "bo | 84.00", "cy | 120.00"]),
         ("SELECT * FROM best", &["cy"]),
         ("SELECT id FROM journal", &["10", "11", "12", "13", "14"]),

@@ -72,9 +72,12 @@ pub fn load_files(
     on_error: OnError,
     pipe: Option<(QualifiedName, Timestamp)>,
 ) -> Result<(Vec<(StagedFile, Outcome)>, Effect)> {
+    if !files.is_empty() {
+        view.session.compute()?;
+    }
     let (sink, interrupt) =
         (Inserter::new(view.store, table.columns()), &view.session.executor.interrupt);
-    let accept = |batch| interrupt.check().and_then(|()| sink.accept(0, batch));
+    let accept = |batch| interrupt.take_turn().and_then(|()| sink.accept(0, batch));
     let load = |file| loader.load(&file, on_error, &accept).map(|outcome| (file, outcome));
     let outcomes = files.into_par_iter().map(load).collect::<Result<Vec<_>>>()?;
     let (table_name, at) =

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use freshet_base::{Error, ObjectKind, ObjectName, Result};
+use freshet_base::{Error, ObjectKind, ObjectName, QueryId, Result};
 use freshet_execute::Sink;
 use freshet_load::{Detection, Fields, Matching, Progress, StagedFile};
 use freshet_storage::Inserter;
-use freshet_syntax::{Hints, OnError, parse_name, quoted};
+use freshet_syntax::{Hints, OnError, parse_name, parse_statement, quoted};
 use freshet_types::Column;
 
 use super::shape;
@@ -44,7 +44,16 @@ impl Session {
                 let columns = Vec::from_iter(columns.iter().map(declare)).join(", ");
                 self.execute(&format!("CREATE TABLE {name} ({columns})"))?;
             }
+            let (id, sql) = (QueryId::random()?, format!("COPY INTO {name}"));
+            let pin = self.services.store.pin();
+            self.update_context();
+            self.begin_query(
+                id,
+                &sql,
+                parse_statement(&sql, &|name| self.variable_text(name)).as_ref().ok(),
+            );
             let rows = self.append(&name, &file, &detection, written);
+            self.end_query(id, pin.at, rows.as_ref().copied());
             if rows.is_err() && is_new {
                 self.execute(&format!("DROP TABLE {name}"))?;
             }
@@ -66,6 +75,7 @@ impl Session {
             let (format, fields) =
                 (detection.format.clone(), Fields::Named(names, Matching::Tidied));
             let loader = shape::direct(view, table, format, fields, targets)?;
+            view.session.compute()?;
             let sink = Inserter::new(view.store, table.columns());
             let outcome = loader.load(file, OnError::Abort, &|batch| {
                 written(batch.num_rows());

@@ -27,7 +27,8 @@ impl Session {
         let format = location.format(&view, unload.format.as_ref())?;
         let bound = view.bind(|binder| binder.bind_query(&unload.query))?;
         let create = || Unloader::create(&location.folder, unload, &format, &bound.columns);
-        let sink = self.executor.run(bound.plan, || FileSink(create().map(Mutex::new)))?;
+        self.needs_warehouse([]);
+        let sink = self.compute()?.run(bound.plan, || FileSink(create().map(Mutex::new)))?;
         Report::on(&[sink.0?.into_inner().finish()?])
             .count("rows_unloaded", |unloaded| Some(unloaded.rows))
             .count("input_bytes", |unloaded| Some(unloaded.input_bytes))

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_base::{
-    ArchiveTier, Code, ColumnId, Error, ErrorKind, ObjectId, ObjectKind, Result, Timestamp, days,
+    ArchiveTier, Code, ColumnId, Error, ErrorKind, ObjectId, ObjectKind, Result, Timestamp,
+    WarehouseSize, days,
 };
 use freshet_catalog::{Definition, Lifecycle, Object, Objects, TableColumn};
+use freshet_cost::{Credits, Service};
 use freshet_refresh::{POLICY_CHANGED, Region};
 use freshet_storage::{Transaction, layout_of};
 use freshet_syntax::{PolicyChange, PolicyOn};
@@ -162,7 +164,16 @@ impl Services {
     pub(crate) fn run_due_lifecycles(&self) {
         let now = self.clock().now();
         while let Some((_, table, id)) = self.next_lifecycle_run().filter(|(at, ..)| *at <= now) {
+            let began = self.clock().now();
             let outcome = Error::catch_panic(|| self.expire_rows(table));
+            if let Some(table) = self.store.catalog().objects().get(table) {
+                let time = self.clock().now().since(began);
+                self.charge_serverless(
+                    Service::Lifecycle,
+                    table,
+                    Credits::serverless(Some(WarehouseSize::XSmall), time),
+                );
+            }
             let was_locked = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Busy);
             if let Err(error) = outcome {
                 tracing::warn!("Storage lifecycle policy: {error}");

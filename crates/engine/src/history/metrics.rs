@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use freshet_base::{ArchiveTier, ObjectId, Result, SegmentId, Timestamp};
 use freshet_catalog::{Census, Lifetime, Object, Reach, Retention, SegmentUse};
+use freshet_cost::Stored;
+use freshet_storage::Store;
 
 use crate::QueryResult;
 use crate::environment::View;
@@ -19,14 +21,29 @@ struct Bytes {
     archive: u64,
 }
 
-struct Row<'a> {
-    table: &'a Object,
+pub struct Row<'a> {
+    pub table: &'a Object,
     retention: Retention,
     dropped_at: Option<Timestamp>,
     bytes: Bytes,
 }
 
 impl Row<'_> {
+    pub fn active_bytes(&self) -> u64 {
+        self.bytes.active
+    }
+
+    /// For one day.
+    pub fn stored(&self) -> Stored {
+        let Bytes { active, time_travel, failsafe, for_clones, archive } = self.bytes;
+        let is_cold =
+            self.table.lifecycle().is_some_and(|it| it.rule.tier == Some(ArchiveTier::Cold));
+        let [cool_archive, cold_archive] =
+            if is_cold { [0.0, archive as f64] } else { [archive as f64, 0.0] };
+        let (tables, failsafe) = ((active + time_travel + for_clones) as f64, failsafe as f64);
+        Stored { tables, failsafe, cool_archive, cold_archive, ..Stored::default() }
+    }
+
     /// Where rows that were deleted `at` count. `None` if they only wait for clean-up.
     fn stage(&mut self, at: Timestamp, now: Timestamp) -> Option<&mut u64> {
         let within = |reach| now < at + self.retention.length(reach);
@@ -61,16 +78,21 @@ impl Row<'_> {
 
 pub fn table_storage_metrics(view: &View) -> Result<QueryResult> {
     let census = view.store.catalog().census()?;
+    report(&census, &measure(view.store, &census, view.at)?, view.at)
+}
+
+/// The bytes that there are now, by the stage in which they are at `now`.
+pub fn measure<'a>(store: &Store, census: &'a Census, now: Timestamp) -> Result<Vec<Row<'a>>> {
     let (mut rows, mut owners) = (BTreeMap::new(), HashMap::new());
     for table in census.iter().filter(|it| it.kind().stores_rows()) {
         let Some(retention) = census.retention(table) else { continue };
         let dropped_at = census.dropped.get(&table.id).map(|it| it.at);
         rows.insert(table.id, Row { table, retention, dropped_at, bytes: Bytes::default() });
-        owners.extend(view.store.ids_of(table).into_iter().map(|id| (id, table.id)));
+        owners.extend(store.ids_of(table).into_iter().map(|id| (id, table.id)));
     }
     let mut segments = BTreeMap::<SegmentId, Vec<SegmentUse>>::new();
     for &id in owners.keys() {
-        view.store
+        store
             .catalog()
             .segment_uses(id)?
             .into_iter()
@@ -84,7 +106,7 @@ pub fn table_storage_metrics(view: &View) -> Result<QueryResult> {
             continue;
         };
         let unused = match uses.iter().find(|used| used.table == charged) {
-            Some(used) if charged == row.table.id => row.count(used, view.at),
+            Some(used) if charged == row.table.id => row.count(used, now),
             // Helper tables and archives have no past.
             Some(used)
                 if used.is_live && row.table.lifecycle().is_some_and(|it| it.id == charged) =>
@@ -93,14 +115,14 @@ pub fn table_storage_metrics(view: &View) -> Result<QueryResult> {
                 0
             }
             Some(used) if used.is_live => {
-                row.count(&SegmentUse { deletions: Vec::new(), ..*used }, view.at)
+                row.count(&SegmentUse { deletions: Vec::new(), ..*used }, now)
             }
             _ => oldest.segment.bytes,
         };
         row.bytes.for_clones +=
             if uses.iter().any(|used| used.table != charged) { unused } else { 0 };
     }
-    report(&census, &Vec::from_iter(rows.into_values()), view.at)
+    Ok(rows.into_values().collect())
 }
 
 fn report(census: &Census, rows: &[Row], now: Timestamp) -> Result<QueryResult> {

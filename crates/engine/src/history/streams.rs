@@ -83,6 +83,7 @@ impl View<'_> {
             return Err(stale(object, "its source now stands for other tables"));
         }
         self.session.tally.lock().streams_read.push(read);
+        self.session.needs_warehouse(stream.tables.iter().copied());
         Ok((
             (&objects.qualified_name(object)?).into(),
             feed.changes(Identity::RowId, |table| span(table.id))?.1,

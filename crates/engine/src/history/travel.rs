@@ -54,6 +54,7 @@ impl View<'_> {
                 let feed = Feed::bind(&self.resolver, &self.context, name)?;
                 feed.check(information)?;
                 feed.tables().try_for_each(|table| self.require_start(table, from))?;
+                self.session.needs_warehouse(feed.tables().map(|table| table.id));
                 feed.changes(Identity::RowId, |table| {
                     Span::of(self.store, table.id, Some(from.at), to, information)
                 })

@@ -13,7 +13,7 @@ use super::dynamic_tables::scheduler_setting;
 use crate::tasks::predecessors;
 
 pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<String> {
-    let name = if qualified {
+    let name = if qualified && object.kind() != ObjectKind::Warehouse {
         objects.qualified_name(object)?.to_string()
     } else {
         object.name.to_string()
@@ -70,7 +70,10 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
                 policy.body
             )
         }
-        Definition::Sequence(_) | Definition::Tag(_) | Definition::Stream(_) => {
+        Definition::Warehouse(_)
+        | Definition::Sequence(_)
+        | Definition::Tag(_)
+        | Definition::Stream(_) => {
             format!("{own}{common}")
         }
         _ => {
@@ -147,6 +150,19 @@ fn own_clauses(objects: &Objects, object: &Object) -> Clauses {
                 )
                 .word("show_initial_rows", stream.shows_initial_rows.then_some(true))
         }
+        Definition::Warehouse(settings) => clauses
+            .text("warehouse_size", Some(settings.size))
+            .word("min_cluster_count", Some(settings.min_clusters))
+            .word("max_cluster_count", Some(settings.max_clusters))
+            .word("auto_suspend", Some(settings.auto_suspend_seconds.unwrap_or(0)))
+            .word("auto_resume", Some(settings.auto_resume))
+            .word("resource_monitor", settings.monitor.and_then(|id| Some(&objects.get(id)?.name)))
+            .word("max_concurrency_level", Some(settings.concurrency))
+            .word("statement_timeout_in_seconds", settings.timeout.map(|it| it.as_secs()))
+            .word(
+                "statement_queued_timeout_in_seconds",
+                settings.queued_timeout.map(|it| it.as_secs()),
+            ),
         Definition::Pipe(pipe) => clauses.word("auto_ingest", Some(pipe.auto_ingest)),
         Definition::Sequence(values) => clauses
             .phrase("start with", Some(values.start))
@@ -168,6 +184,7 @@ fn dynamic_table_clauses(table: &DynamicTable) -> Clauses {
         .word("initialize", Some(table.initialize))
         .word("warehouse", Some(&table.warehouse))
         .word("initialization_warehouse", table.initialization_warehouse.as_ref())
+        .word("assumed_refresh_seconds", table.assumed_duration.map(|it| it.duration.as_secs_f64()))
         .list("frozen where", table.frozen_where.as_ref())
         .phrase("require", table.requires_user.then_some("user"))
         .phrase("execute as user", run_as.map(|it| &it.user))

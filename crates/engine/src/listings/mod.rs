@@ -3,6 +3,7 @@
 mod automation;
 mod clauses;
 mod columns;
+mod compute;
 mod ddl;
 mod dynamic_tables;
 mod entry;
@@ -39,6 +40,9 @@ impl Session {
         };
         let kinds = match &show.listing {
             Listing::Variables => return self.show_variables(wanted),
+            Listing::Parameters if show.scope.is_some() => {
+                return compute::account_parameters(&self.view(None), wanted);
+            }
             Listing::Parameters => return self.parameters.report(wanted),
             Listing::Of(ObjectKind::Table) => &RELATIONS[..2],
             Listing::Of(kind) => std::slice::from_ref(kind),
@@ -65,7 +69,8 @@ impl Session {
             _ if show.terse => objects::terse(&shown),
             Listing::Of(ObjectKind::Database) => objects::databases(&view, &shown),
             Listing::Of(ObjectKind::Schema) => objects::schemas(&view, &shown),
-            Listing::Of(ObjectKind::Warehouse) => objects::warehouses(&view, &shown),
+            Listing::Of(ObjectKind::Warehouse) => compute::warehouses(&view, &shown),
+            Listing::Of(ObjectKind::ResourceMonitor) => compute::monitors(&view, &shown),
             Listing::Of(ObjectKind::Table) => objects::tables(&shown),
             Listing::Of(ObjectKind::View) => objects::views(&shown),
             Listing::Of(ObjectKind::Sequence) => objects::sequences(&view, &shown),
@@ -179,7 +184,10 @@ fn scope(resolver: &Resolver, show: &Show) -> Result<ObjectId> {
     let database = current(ObjectKind::Database, &resolver.namespace.database);
     let container = match (&show.scope, show.listing) {
         (Some(Scope::Account), _)
-        | (_, Listing::Of(ObjectKind::Database | ObjectKind::Warehouse)) => None,
+        | (
+            _,
+            Listing::Of(ObjectKind::Database | ObjectKind::Warehouse | ObjectKind::ResourceMonitor),
+        ) => None,
         (Some(Scope::Database(Some(name))), _) => Some((ObjectKind::Database, name.clone())),
         (Some(Scope::Schema(Some(name))), _) => Some((ObjectKind::Schema, name.clone())),
         (Some(Scope::Table(name)), _) => Some((ObjectKind::Table, name.clone())),

@@ -1,6 +1,6 @@
 //! The reports that have a row for each object.
 
-use freshet_base::{Name, ObjectKind, Progression, Result, WarehouseSettings};
+use freshet_base::{Name, ObjectKind, Progression, Result};
 use freshet_catalog::{Definition, Overload, Returns};
 use freshet_types::Column;
 
@@ -66,7 +66,7 @@ fn kind(entry: &Entry) -> Option<String> {
     })
 }
 
-fn is_current(entry: &Entry, current: &Option<Name>) -> bool {
+pub fn is_current(entry: &Entry, current: &Option<Name>) -> bool {
     current.as_ref() == Some(&entry.object.name)
 }
 
@@ -98,30 +98,6 @@ pub fn schemas(view: &View, entries: &[Entry]) -> Result<QueryResult> {
         })
         .text("database_name", |it| it.database)
         .container_options()
-        .same("owner_role_type", "ROLE")
-        .finish()
-}
-
-pub fn warehouses(view: &View, entries: &[Entry]) -> Result<QueryResult> {
-    fn settings<'a>(entry: &Entry<'a>) -> Option<&'a WarehouseSettings> {
-        if let Definition::Warehouse(settings) = &entry.object.definition {
-            Some(settings)
-        } else {
-            None
-        }
-    }
-    Report::on(entries)
-        .text("name", |it| Some(it.name()))
-        .same("state", "STARTED")
-        .same("type", "STANDARD")
-        .text("size", |it| Some(settings(it)?.size))
-        .same("is_default", "N")
-        .flag("is_current", Y_N, |it| is_current(it, &view.context.warehouse))
-        .count("auto_suspend", |it| settings(it)?.auto_suspend_seconds.map(u64::from))
-        .text("auto_resume", |it| Some(settings(it)?.auto_resume))
-        .time("created_on", |it| Some(it.object.created_at))
-        .owner()
-        .comment()
         .same("owner_role_type", "ROLE")
         .finish()
 }

@@ -16,6 +16,8 @@ use freshet_base::{QualifiedName, Result};
 use freshet_catalog::{Event, HistoryFilter};
 use freshet_dialect::Argument;
 use queries::By;
+pub use queries::all_queries;
+pub use refreshes::all_refreshes;
 
 use crate::QueryResult;
 use crate::environment::View;

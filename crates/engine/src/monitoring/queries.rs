@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use freshet_base::{Name, ObjectId, Result, Timestamp, days};
-use freshet_catalog::{Event, HistoryFilter, Namespace, Outcome, QueryRecord, RefreshRecord};
+use freshet_catalog::{
+    Action, Event, Footprint, HistoryFilter, Namespace, Outcome, QueryRecord, RefreshRecord,
+};
+use freshet_cost::Credits;
 use freshet_syntax::parse_name;
 
-use super::refreshes::has_begun;
 use super::{Arguments, Monitor, latest};
 use crate::QueryResult;
 use crate::engine::SYSTEM_USER;
@@ -80,10 +82,14 @@ impl By {
             limit: arguments.limit()?,
             ..HistoryFilter::default()
         };
+        self.list(view, &filter)
+    }
+
+    fn list(&self, view: &View, filter: &HistoryFilter) -> Result<QueryResult> {
         let services = &view.session.services;
         let mut queries = latest(
             view,
-            &filter,
+            filter,
             services.queries.records(),
             |it| self.covers(it),
             |a, b| a.id == b.id,
@@ -106,6 +112,11 @@ impl By {
     }
 }
 
+/// In ACCOUNT_USAGE.
+pub fn all_queries(view: &View) -> Result<QueryResult> {
+    By::Anyone.list(view, &HistoryFilter { with_older: true, ..HistoryFilter::default() })
+}
+
 fn name(arguments: &Arguments, parameter: &str) -> Result<Option<Name>> {
     arguments.text(parameter)?.map(|text| Ok(parse_name(&text)?.name)).transpose()
 }
@@ -118,7 +129,7 @@ fn as_query(refresh: &RefreshRecord) -> Option<QueryRecord> {
         }
         _ => (None, None),
     };
-    has_begun(refresh).then(|| QueryRecord {
+    refresh.has_begun().then(|| QueryRecord {
         id: refresh.query_id,
         text: format!(
             "alter dynamic table {} refresh at {}",
@@ -139,6 +150,10 @@ fn as_query(refresh: &RefreshRecord) -> Option<QueryRecord> {
         compilation: counts.map(|it| it.compilation).unwrap_or_default(),
         rows: counts.map(|it| it.inserted_rows + it.deleted_rows),
         error,
+        footprint: Footprint {
+            cloud: Credits::for_refresh(refresh.action == Action::NoData),
+            ..Footprint::default()
+        },
     })
 }
 
@@ -178,6 +193,6 @@ fn report(queries: &[QueryRecord], now: Timestamp) -> Result<QueryResult> {
         })
         .count("QUEUED_PROVISIONING_TIME", |_| Some(0))
         .count("QUEUED_OVERLOAD_TIME", |it| millis(it.queued))
-        .float("CREDITS_USED_CLOUD_SERVICES", |_| None)
+        .credits("CREDITS_USED_CLOUD_SERVICES", |it| Some(it.footprint.cloud))
         .finish()
 }

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use super::{Arguments, Monitor, error_code, latest, named};
 use crate::QueryResult;
 use crate::environment::View;
+use crate::result::Report;
 
 pub const MONITOR: Monitor = Monitor {
     name: "DYNAMIC_TABLE_REFRESH_HISTORY",
@@ -36,14 +37,36 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         subject_prefix: arguments.text("NAME_PREFIX")?.unwrap_or_default(),
         failed_only: arguments.flag("ERROR_ONLY")?,
         limit: arguments.limit()?,
+        with_older: false,
     };
+    report(&records(view, &filter)?).finish()
+}
+
+/// In ACCOUNT_USAGE.
+pub fn all_refreshes(view: &View) -> Result<QueryResult> {
+    let (census, filter) = (
+        view.store.catalog().census()?,
+        HistoryFilter { with_older: true, ..HistoryFilter::default() },
+    );
+    let schema = |record: &RefreshRecord| census.get(record.table)?.parent;
+    report(&records(view, &filter)?)
+        .integer("ID", |it| Some(it.table.0))
+        .integer("SCHEMA_ID", |it| Some(schema(it)?.0))
+        .integer("DATABASE_ID", |it| Some(census.get(schema(it)?)?.parent?.0))
+        .finish()
+}
+
+fn records(view: &View, filter: &HistoryFilter) -> Result<Vec<RefreshRecord>> {
     let underway = view.session.services.refresher.underway();
-    let records = latest(view, &filter, underway, |_| true, |a, b| a.query_id == b.query_id)?;
-    named(&records, |it| &it.name)
+    latest(view, filter, underway, |_| true, |a, b| a.query_id == b.query_id)
+}
+
+fn report(records: &[RefreshRecord]) -> Report<'_, RefreshRecord> {
+    named(records, |it| &it.name)
         .text("STATE", |it| Some(state(&it.outcome)))
         .text("STATE_CODE", |it| state_code(&it.outcome))
         .text("STATE_MESSAGE", |it| it.outcome.message())
-        .text("QUERY_ID", |it| has_begun(it).then_some(it.query_id))
+        .text("QUERY_ID", |it| it.has_begun().then_some(it.query_id))
         .time("DATA_TIMESTAMP", |it| Some(it.data_timestamp))
         .time("GRAPH_HISTORY_VALID_FROM", |it| Some(it.valid_from))
         .time("REFRESH_START_TIME", |it| {
@@ -68,15 +91,6 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         .text("REINIT_REASON", |it| it.reinit_reason.as_ref())
         .text("EXECUTE_AS_USER", |it| Some(it.run_as.as_ref()?.user.as_str()))
         .text("SECONDARY_ROLE_NAMES", |it| it.run_as.as_ref()?.secondary_roles.as_ref())
-        .finish()
-}
-
-/// Whether it got as far as to be a query.
-pub fn has_begun(record: &RefreshRecord) -> bool {
-    !matches!(
-        record.outcome,
-        Outcome::Scheduled | Outcome::UpstreamFailed { .. } | Outcome::Skipped { .. }
-    )
 }
 
 pub fn state(outcome: &Outcome) -> &'static str {

@@ -11,6 +11,7 @@ use freshet_syntax::{Alter, Change, TaskChange};
 
 use super::ddl::{Draft, Intent};
 use crate::Session;
+use crate::compute::check_settings;
 use crate::history::lifecycle::attached_to;
 
 impl Session {
@@ -70,6 +71,7 @@ impl Session {
         }
         for mut object in objects {
             let old = resolver.objects.require(object.id)?;
+            check_settings(&object)?;
             if object.options != old.options {
                 self.check_options(&object)?;
             }
@@ -125,10 +127,8 @@ impl Session {
                     .iter()
                     .try_for_each(|setting| self.definer(resolver).set(table, setting))?;
             }
-            Change::Warehouse(setting) => match &mut object.definition {
-                Definition::Warehouse(settings) => setting.apply(settings),
-                _ => return Err(object.is_not(ObjectKind::Warehouse)),
-            },
+            Change::Warehouse(setting) => self.change_warehouse(object, setting)?,
+            Change::Monitor(setting) => self.change_monitor(object, setting)?,
             Change::Lifecycle(on) => self.attach_policy(object, on.as_ref())?,
             Change::Policy(change) => self.change_policy(object, change)?,
             Change::Task(change) => self.change_task(object, change)?,

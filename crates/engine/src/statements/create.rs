@@ -11,6 +11,7 @@ use freshet_syntax::{ColumnSpec, Copied, Create, IfPresent, NewObject, NewView, 
 
 use super::ddl::{Draft, FirstRows, Intent};
 use crate::Session;
+use crate::compute::check_settings;
 use crate::engine::PUBLIC;
 use crate::environment::INFORMATION_SCHEMA;
 use crate::history::Reading;
@@ -31,7 +32,7 @@ impl Session {
             comment: create.comment.clone(),
             lifetime: self.lifetime(create.persistence, container),
             options: create.clauses.options.clone(),
-            ..self.services.new_object(Some(container.id), name.clone(), owner, Definition::Account)
+            ..self.services.new_object(Some(container.id), name.clone(), owner, Definition::Schema)
         };
         if let NewObject::Function(function) = &create.object {
             return self.create_function(create, function, object, intent);
@@ -112,7 +113,16 @@ impl Session {
         object.definition = match written {
             NewObject::Database => Definition::Database,
             NewObject::Schema => Definition::Schema,
-            NewObject::Warehouse(settings) => Definition::Warehouse(settings.clone()),
+            NewObject::Warehouse(settings) => {
+                object.definition = Definition::Warehouse(Default::default());
+                settings.iter().try_for_each(|setting| self.change_warehouse(object, setting))?;
+                return check_settings(object);
+            }
+            NewObject::ResourceMonitor(settings) => {
+                object.definition = Definition::ResourceMonitor(Default::default());
+                settings.iter().try_for_each(|setting| self.change_monitor(object, setting))?;
+                return check_settings(object);
+            }
             NewObject::Files(object) => Definition::Files(self.define_file_object(object)?),
             NewObject::Table { columns, keys, query } => {
                 let (table, rows) = self.new_table(object, columns, keys, query.as_deref())?;

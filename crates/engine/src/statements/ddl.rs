@@ -6,10 +6,12 @@ use std::sync::Arc;
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Name, ObjectId, ObjectKind, ObjectName, Result};
 use freshet_catalog::{Namespace, Object, ObjectChange, Reach, Trigger};
+use freshet_cost::Credits;
 use freshet_refresh::Request;
 use freshet_storage::{Inserter, Transaction};
 use freshet_syntax::Ddl;
 
+use crate::costs::system_namespace;
 use crate::engine::PUBLIC;
 use crate::history::lifecycle::require_detached;
 use crate::{QueryResult, Session};
@@ -58,6 +60,7 @@ impl Session {
         let (draft, before) = (self.draft(ddl, Intent::Apply)?, self.current_objects());
         let (created, Draft { mut transaction, status, first_rows, .. }) = (draft.created(), draft);
         let (store, refresher) = (&self.services.store, &self.services.refresher);
+        self.tally.lock().footprint.cloud = Credits::COMPILATION;
         let applied = match created.clone().zip(first_rows) {
             Some((table, FirstRows::Refresh { replaced })) => {
                 let request =
@@ -65,9 +68,14 @@ impl Session {
                 refresher.create(table, replaced, request)
             }
             Some((table, FirstRows::Query(rows))) => {
-                let rows =
-                    self.executor.run(rows, || Inserter::new(store, table.columns()))?.finish()?;
+                self.needs_warehouse([]);
+                let rows = self
+                    .compute()?
+                    .run(rows, || Inserter::new(store, table.columns()))?
+                    .finish()?;
                 self.tally.lock().rows_written = Some(rows.added_rows());
+                self.tally.lock().footprint.wrote =
+                    Some(self.resolver().objects.qualified_name(&table)?);
                 transaction.write(table.id, rows);
                 transaction.catalog.consumed.append(&mut self.tally.lock().streams_read);
                 self.commit_own(transaction)
@@ -76,6 +84,8 @@ impl Session {
         };
         self.services.wake_scheduler();
         applied?;
+        // So that a warehouse starts, stops or grows now, and not at its next use.
+        self.services.warehouses.read(|_| ());
         match created.filter(|_| matches!(ddl, Ddl::Create(_))) {
             Some(object) => self.make_current(&object),
             None => self.follow_current(before),
@@ -83,9 +93,10 @@ impl Session {
         QueryResult::status(status)
     }
 
-    pub(super) fn draft(&self, ddl: &Ddl, intent: Intent) -> Result<Draft> {
+    pub(crate) fn draft(&self, ddl: &Ddl, intent: Intent) -> Result<Draft> {
         match ddl {
             Ddl::Create(create) => self.create(create, intent),
+            Ddl::AlterAccount(settings) => self.alter_account(settings, intent),
             Ddl::Alter(alter) => self.alter(alter, intent),
             Ddl::Drop { kind, name, if_exists } => self.drop_object(*kind, name, *if_exists),
             Ddl::Undrop { kind, name, from_failsafe } => self.undrop(
@@ -157,8 +168,11 @@ impl Session {
         kind: ObjectKind,
         name: &ObjectName,
     ) -> Result<QueryResult> {
-        let object = self.resolver().resolve(kind, name)?;
-        self.make_current(&object);
+        match (self.resolver().resolve(kind, name), system_namespace(&self.resolver(), kind, name))
+        {
+            (Err(_), Some(namespace)) => self.namespace = namespace,
+            (object, _) => self.make_current(&*object?),
+        }
         QueryResult::done()
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use freshet_base::{Code, Error, ObjectKind, ObjectName, Result, Timestamp};
 use freshet_catalog::{Definition, Entry, LoadChange, Object, TableColumn};
+use freshet_cost::Credits;
 use freshet_dialect::Table;
 use freshet_refresh::Region;
 use freshet_storage::{
@@ -46,7 +47,8 @@ impl Session {
             let plan = view.bind(|mut binder| binder.bind_insert(insert, &columns, &defaults))?;
             let mut effect =
                 if insert.overwrite { emptied(view, table)? } else { Effect::default() };
-            let sink = session.executor.run(plan, || Inserter::new(view.store, table.columns()))?;
+            let sink =
+                session.compute()?.run(plan, || Inserter::new(view.store, table.columns()))?;
             effect.edit.extend(sink.finish()?);
             Ok((effect.edit.added_rows(), effect))
         })?;
@@ -59,7 +61,7 @@ impl Session {
                 let ((version, located), defaults) = (located(view, table)?, view.defaults(table));
                 let plan = view.bind(|binder| binder.bind_update(update, located, &defaults))?;
                 let (executor, updater) =
-                    (&session.executor, || Updater::of(view.store, table.columns(), &version));
+                    (session.compute()?, || Updater::of(view.store, table.columns(), &version));
                 let (updater, multi_joined) = if update.rows.joined.is_empty() {
                     (executor.run(plan, updater)?, 0)
                 } else {
@@ -87,7 +89,7 @@ impl Session {
                     updater: Updater::of(view.store, table.columns(), &version),
                     tally: Default::default(),
                 };
-                let Merger { updater, tally } = session.executor.run(plan, sink)?;
+                let Merger { updater, tally } = session.compute()?.run(plan, sink)?;
                 Ok((tally.into_inner(), updater.finish()?.into()))
             })?];
         let has = |wanted: fn(&MergeAction) -> bool| {
@@ -111,7 +113,7 @@ impl Session {
             self.modify("DELETE", &selection.table, Locking::Table, |session, view, table| {
                 let (version, located) = located(view, table)?;
                 let plan = view.bind(|binder| binder.bind_delete(selection, located))?;
-                let edit = session.executor.run(plan, || Deleter::new(version.clone()))?.finish();
+                let edit = session.compute()?.run(plan, || Deleter::new(version.clone()))?.finish();
                 Ok((edit.deleted_rows(), edit.into()))
             })?;
         Report::on(&[rows]).count("number of rows deleted", |&rows| Some(rows)).finish()
@@ -124,6 +126,19 @@ impl Session {
             })?;
         }
         QueryResult::done()
+    }
+
+    /// `in_place` is for a statement that is no reload even if it changes every row.
+    fn note_edit(&self, view: &View, table: &Object, edit: &Edit, in_place: bool) -> Result<()> {
+        let (added, deleted, mut tally) =
+            (edit.added_rows(), edit.deleted_rows(), self.tally.lock());
+        (tally.rows_written, tally.footprint.cloud) = (Some(added), Credits::COMPILATION);
+        tally.footprint.wrote = (added + deleted > 0)
+            .then(|| view.resolver.objects.qualified_name(table))
+            .transpose()?;
+        tally.footprint.emptied =
+            !in_place && deleted > 0 && deleted == view.version(table)?.rows();
+        Ok(())
     }
 
     /// Finds the table of a statement, locks it, and adds the statement's effect to the transaction.
@@ -148,6 +163,7 @@ impl Session {
             let mut view = session.view(Some(transaction));
             // Its columns may have changed while we waited.
             let table = view.resolver.objects.require(table.id)?.clone();
+            session.needs_warehouse([]);
             let (outcome, Effect { edit, loads, events }) = statement(session, &mut view, &table)?;
             if let Some(region) = region(&table)?
                 && !region.contains(
@@ -162,7 +178,7 @@ impl Session {
                     "It touches a row outside the frozen region.",
                 ));
             }
-            session.tally.lock().rows_written = Some(edit.added_rows());
+            session.note_edit(&view, &table, &edit, matches!(verb, "UPDATE" | "MERGE"))?;
             transaction.catalog.events.extend(events);
             transaction.catalog.consumed.append(&mut session.tally.lock().streams_read);
 

@@ -57,6 +57,7 @@ impl Session {
             return Err(Error::new(Code::REFRESH_IN_TRANSACTION, message));
         }
         let (tables, caller) = self.refresh_targets(refresh)?;
+        self.tally.lock().footprint.refreshed = tables.clone();
         let request = Request { trigger: Trigger::Manual, patience: self.patience(), caller };
         let refreshed = self.services.refresher.refresh(&tables, &request)?;
         self.services.wake_scheduler();

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::take;
-use freshet_base::{Code, Error, Name, Result};
+use freshet_base::{Code, Error, Name, Result, Timestamp};
 use freshet_dialect::Constant;
 use freshet_syntax::ast::Query;
+use freshet_types::temporal;
 
 use crate::{QueryResult, Session};
 
@@ -40,6 +41,19 @@ impl Session {
         names.iter().try_for_each(|name| self.variable(name).map(drop))?;
         Arc::make_mut(&mut self.context).variables.retain(|name, _| !names.contains(name));
         QueryResult::done()
+    }
+
+    /// Without an offset, `text` is in the session's time zone.
+    pub(crate) fn timestamp(&self, text: &str) -> Result<Timestamp> {
+        let invalid =
+            || Error::new(Code::BAD_TIMESTAMP, format!("Timestamp '{text}' is not recognized"));
+        let moment = temporal::parse(text).ok_or_else(invalid)?;
+        let moment = if moment.offset.is_some() {
+            moment
+        } else {
+            self.context.time_zone.resolve(moment.local)
+        };
+        Ok(Timestamp(moment.instant()))
     }
 
     /// For IDENTIFIER($name).

@@ -28,7 +28,7 @@ pub fn predecessors<'a>(
 }
 
 /// `root` and the tasks that come after it, each after its predecessors.
-fn graph_from(objects: &Objects, root: ObjectId) -> Vec<ObjectId> {
+pub fn graph_from(objects: &Objects, root: ObjectId) -> Vec<ObjectId> {
     let successors = |id| {
         let follows =
             move |it: &&Arc<Object>| it.as_task().is_ok_and(|task| task.predecessors.contains(&id));

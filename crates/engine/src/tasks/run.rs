@@ -9,11 +9,13 @@ use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, QueryId, Resul
 use freshet_catalog::{
     Object, ObjectChange, Suspension, SuspensionCause, Task, TaskRun, TaskRunState,
 };
+use freshet_cost::{Credits, Service};
 use freshet_storage::{Patience, Transaction};
 use freshet_syntax::{parse_query, parse_statement};
 
 use super::{graph_from, planned, predecessors};
 use crate::engine::Services;
+use crate::queries::Tally;
 use crate::{QueryResult, Session};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -111,7 +113,8 @@ impl GraphRun {
         record: &mut TaskRun,
         patience: &Patience,
     ) -> Result<TaskRunState> {
-        let Task { statement, condition, warehouse, timeout, parameters, .. } = object.as_task()?;
+        let Task { statement, condition, warehouse, serverless_size, timeout, parameters, .. } =
+            object.as_task()?;
         let limit = Some(timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero());
         let patience = Patience { interrupt: patience.interrupt.part(limit), ..*patience };
         let mut session = self.services.session_of(object, patience)?;
@@ -120,8 +123,9 @@ impl GraphRun {
         if !condition.as_deref().map_or(Ok(true), |condition| session.holds(condition))? {
             return Ok(TaskRunState::Skipped);
         }
-        // Only the statement consumes a stream.
-        session.tally.get_mut().streams_read.clear();
+        // Only the statement consumes a stream, or leaves a footprint.
+        *session.tally.get_mut() = Tally::default();
+        session.tally.get_mut().footprint.by_task = true;
         if let Some(name) = warehouse {
             session.use_object(ObjectKind::Warehouse, &name.clone().into())?;
         }
@@ -133,6 +137,14 @@ impl GraphRun {
         let parsed = parse_statement(statement, &|name| session.variable_text(name));
         let result = session.record(id, statement, parsed.as_ref());
         session.after_statement();
+        if warehouse.is_none() {
+            let time = self.services.clock().now().since(record.started_at.unwrap_or_default());
+            self.services.charge_serverless(
+                Service::Task,
+                object,
+                Credits::serverless(*serverless_size, time),
+            );
+        }
         result.map(|_| TaskRunState::Succeeded)
     }
 

@@ -41,7 +41,7 @@ impl Fixture {
             tags: Default::default(),
             lifetime: Lifetime::Permanent,
             options: Default::default(),
-            definition: Definition::Account,
+            definition: Definition::Schema,
         };
         let mut transaction = Transaction::default();
         transaction.catalog.objects.push(ObjectChange::Create(Arc::new(owner)));

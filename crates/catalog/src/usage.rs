@@ -1,0 +1,134 @@
+//! The meter and its ledger, which are saved together, and the objects as the meter knows them.
+
+use std::iter;
+use std::sync::Arc;
+
+use freshet_base::{AccountSettings, MonitorSettings, ObjectId, ObjectKind, Result, Timestamp};
+use freshet_cost::{Entity, KEPT_FOR, Line, Meter, Monitor, Notice, Warehouse};
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::format::{from_json, to_json};
+use crate::{Catalog, Census, Definition, Event, History, Object, Objects};
+
+/// A meter, and the lines that it has written since it was last saved.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    pub meter: Meter,
+    pub lines: Vec<Line>,
+}
+
+impl Event for Notice {
+    const HISTORY: History = History::NOTICES;
+
+    fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    fn subject(&self) -> String {
+        self.monitor.name.to_string()
+    }
+
+    fn failed(&self) -> bool {
+        false
+    }
+}
+
+impl Catalog {
+    pub fn meter(&self) -> Result<Meter> {
+        let saved = self.read(|sqlite| {
+            sqlite.query_row("SELECT state FROM meter", [], |row| from_json(row, 0)).optional()
+        });
+        saved.map(Option::unwrap_or_default)
+    }
+
+    /// Oldest first.
+    pub fn usage(&self, account: ObjectId) -> Result<Vec<Line>> {
+        let mut lines: Vec<Line> = self.read(|sqlite| {
+            let mut select =
+                sqlite.prepare_cached("SELECT line FROM usage WHERE start > ? ORDER BY start")?;
+            select
+                .query_map([(self.clock().now() - KEPT_FOR).0], |row| from_json(row, 0))?
+                .collect()
+        })?;
+        lines.retain(|line| line.entity.account == account);
+        Ok(lines)
+    }
+}
+
+pub fn write(sqlite: &Connection, Reading { meter, lines }: &Reading) -> rusqlite::Result<()> {
+    let mut select = sqlite
+        .prepare_cached("SELECT line FROM usage WHERE (start, service, entity_id) = (?, ?, ?)")?;
+    let mut replace = sqlite.prepare_cached("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?)")?;
+    for mut line in lines.iter().cloned() {
+        let (start, service, entity) = (line.start.0, to_json(&line.service)?, line.entity.id.0);
+        let earlier = select.query_row((start, &service, entity), |row| from_json::<Line>(row, 0));
+        line.usage += earlier.optional()?.map(|it| it.usage).unwrap_or_default();
+        replace.execute((start, service, entity, to_json(&line)?))?;
+    }
+    sqlite
+        .prepare_cached("DELETE FROM usage WHERE start < ?")?
+        .execute([(meter.now() - KEPT_FOR).0])?;
+    sqlite
+        .prepare_cached("INSERT OR REPLACE INTO meter VALUES (0, ?)")?
+        .execute([to_json(meter)?])
+        .map(drop)
+}
+
+fn entity<'a>(object: &Object, find: impl Fn(ObjectId) -> Option<&'a Arc<Object>>) -> Entity {
+    let containers =
+        Vec::from_iter(iter::successors(object.parent.and_then(&find), |it| find(it.parent?)));
+    let container =
+        |kind| containers.iter().find(|it| it.kind() == kind).map(|it| (it.id, it.name.clone()));
+    Entity {
+        account: containers.last().map_or(object.id, |account| account.id),
+        id: object.id,
+        name: object.name.clone(),
+        database: container(ObjectKind::Database),
+        schema: container(ObjectKind::Schema),
+    }
+}
+
+impl Census {
+    pub fn entity(&self, object: &Object) -> Entity {
+        entity(object, |id| self.get(id))
+    }
+}
+
+impl Objects {
+    pub fn entity(&self, object: &Object) -> Entity {
+        entity(object, |id| self.get(id))
+    }
+
+    pub fn account_settings(&self, account: ObjectId) -> AccountSettings {
+        match self.get(account).map(|account| &account.definition) {
+            Some(Definition::Account(settings)) => settings.clone(),
+            _ => AccountSettings::default(),
+        }
+    }
+
+    pub fn warehouses(&self) -> Vec<Warehouse> {
+        let warehouse = |object: &Arc<Object>| {
+            let (settings, entity) = (object.as_warehouse().ok()?.clone(), self.entity(object));
+            let monitors =
+                settings.monitor.into_iter().chain(self.account_settings(entity.account).monitor);
+            Some(Warehouse { monitors: monitors.collect(), entity, settings })
+        };
+        self.of_kind(ObjectKind::Warehouse).filter_map(warehouse).collect()
+    }
+
+    pub fn monitors(&self) -> Vec<Monitor> {
+        let monitor = |it: &Arc<Object>| {
+            Some(Monitor { settings: it.as_monitor().ok()?.clone(), entity: self.entity(it) })
+        };
+        self.of_kind(ObjectKind::ResourceMonitor).filter_map(monitor).collect()
+    }
+}
+
+impl Object {
+    pub fn as_monitor(&self) -> Result<&MonitorSettings> {
+        match &self.definition {
+            Definition::ResourceMonitor(settings) => Ok(settings),
+            _ => Err(self.is_not(ObjectKind::ResourceMonitor)),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `freshet costs`. The clock stands at the store's last use, so nothing refreshes meanwhile.
+
+use std::io::{self, Write};
+
+use freshet_engine::{Engine, Options, maintenance};
+
+use crate::Failure;
+use crate::arguments::Costs;
+use crate::maintenance::in_use;
+use crate::output::{Format, run_and_print};
+
+const SECTIONS: [(&str, &str); 2] = [
+    (
+        "The last 30 days",
+        r#"SELECT COALESCE(qualified_name, '(everything else)') AS "dynamic table", SUM(refreshes) AS "refreshes",
+               ROUND(SUM(compute_credits), 3) AS "compute", ROUND(SUM(idle_credits), 3) AS "idle",
+               ROUND(SUM(cloud_services_credits), 3) AS "cloud services", ROUND(SUM(credits_billed), 3) AS "credits billed",
+               ROUND(SUM(cost), 2) AS "cost"
+           FROM FRESHET.COSTS.BY_DYNAMIC_TABLE WHERE usage_date > CURRENT_DATE() - 30
+           GROUP BY qualified_name ORDER BY SUM(cost) DESC, 1"#,
+    ),
+    (
+        "Forecast",
+        r#"SELECT COALESCE(name, service_type, 'Total') AS "service", SUM(credits_per_month) AS "credits a month",
+               SUM(cost_per_month) AS "cost a month", SUM(cost_per_year) AS "cost a year", basis AS "basis"
+           FROM FRESHET.COSTS.FORECAST
+           GROUP BY GROUPING SETS ((service_type, name, basis), ()) ORDER BY GROUPING(service_type), 4 DESC, 1"#,
+    ),
+];
+
+const ADVICE: &str = "SELECT code, object_name, evidence, advice, monthly_saving, fix_sql FROM FRESHET.COSTS.RECOMMENDATIONS";
+
+const CAVEAT: &str = "\
+Rates, minimums and the cloud services allowance are Snowflake's rules. Durations and bytes are this
+machine's, and cloud services credits are a model. ASSUMED_REFRESH_SECONDS gives a dynamic table the
+duration that you see on Snowflake, and ALTER ACCOUNT SET CREDIT_PRICE your price.";
+
+pub fn run(Costs { data }: &Costs) -> Result<(), Failure> {
+    let at = maintenance::last_use(data)
+        .map_err(|error| in_use(error, "SELECT * FROM FRESHET.COSTS.RECOMMENDATIONS"))?;
+    let engine = Engine::open(Options {
+        data: Some(data.clone()),
+        virtual_time: Some(at),
+        ..Options::default()
+    })?;
+    let (mut session, mut out) = (engine.session()?, io::stdout());
+    writeln!(out, "As of {}, when the store was last in use.", at.iso())?;
+    for (title, query) in SECTIONS {
+        writeln!(out, "\n{title}")?;
+        if !run_and_print(&mut session, Ok(query.to_owned()), Format::Table, "")? {
+            return Err(Failure::Reported);
+        }
+    }
+    let advice = session.execute(ADVICE)?.into_text()?;
+    writeln!(
+        out,
+        "\nRecommendations{}",
+        if advice.iter().next().is_none() { ": none." } else { "" }
+    )?;
+    for row in advice.iter() {
+        let [Some(code), Some(object), Some(evidence), Some(advice), saving, fix] = row[..] else {
+            continue;
+        };
+        let saving = saving.filter(|it| *it != "0.00").map(|it| match it.strip_prefix('-') {
+            Some(cost) => format!(" (the fix costs {cost} a month)"),
+            None => format!(" (saves {it} a month)"),
+        });
+        writeln!(
+            out,
+            "\n{code}: {object}{}\n  {evidence}\n  {advice}",
+            saving.unwrap_or_default()
+        )?;
+        fix.into_iter()
+            .try_for_each(|fix| writeln!(out, "    {};", fix.replace('\n', "\n    ")))?;
+    }
+    Ok(writeln!(out, "\n{CAVEAT}")?)
+}

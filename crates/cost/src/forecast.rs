@@ -1,0 +1,361 @@
+//! Runs a [`Model`] forward. The scheduler and the meter are the real ones. Only the work is made
+//! up: a refresh takes its usual time, and has work to do if a source was written since the last.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::Duration;
+
+use freshet_base::{ObjectId, Timestamp, WarehouseSize};
+use freshet_schedule::{Due, Graph, LagMeter, Past, next_due};
+
+use crate::{
+    Bill, DAY, Effect, Entity, HOUR, Line, MONTH, Meter, Model, Service, Share, Step, TableModel,
+    Ticket, Usage,
+};
+
+/// Not counted, so that a warehouse which happens to be up now can come to rest.
+const WARM_UP: Duration = HOUR;
+
+pub struct Forecast {
+    pub horizon: Duration,
+    pub lines: Vec<Line>,
+    pub lags: BTreeMap<ObjectId, LagMeter>,
+}
+
+impl Forecast {
+    pub fn of(model: &Model, horizon: Duration) -> Self {
+        let start = model.meter.now() + WARM_UP.min(horizon / 4);
+        let mut future = Future::new(model, start);
+        future.run_until(start);
+        future.meter.take_lines();
+        future.run_until(start + horizon);
+
+        let Future { mut meter, mut tables, .. } = future;
+        let parts =
+            model.tables.values().map(|table| (Service::Part(None), &table.entity, table.stored));
+        for (service, entity, stored) in
+            parts.chain([(Service::Storage, &Entity::account(model.account), model.stored)])
+        {
+            meter.record(
+                service,
+                entity,
+                Usage { stored: stored.times(horizon.div_duration_f64(DAY)), ..Usage::default() },
+            );
+        }
+        tables.values_mut().for_each(|table| table.observe_lag(start, start + horizon));
+        Self {
+            horizon,
+            lines: meter.take_lines(),
+            lags: tables.into_iter().map(|(id, it)| (id, it.lag)).collect(),
+        }
+    }
+
+    /// From an amount over the horizon.
+    pub fn per_month(&self, amount: f64) -> f64 {
+        amount * MONTH.div_duration_f64(self.horizon)
+    }
+
+    /// Over the horizon, by dynamic table. `None` has the rest.
+    pub fn shares(&self) -> BTreeMap<Option<ObjectId>, Share> {
+        let mut all = BTreeMap::<_, Share>::new();
+        for share in Bill::by_day(&self.lines).values().flat_map(Bill::shares) {
+            let first = || Share { table: share.table.clone(), ..Share::default() };
+            *all.entry(share.table.as_ref().map(|table| table.id)).or_insert_with(first) += &share;
+        }
+        all
+    }
+
+    pub fn total(&self) -> Share {
+        let mut total = Share::default();
+        self.shares().values().for_each(|share| total += share);
+        total
+    }
+}
+
+struct Table {
+    model: TableModel,
+    has_work: bool,
+    busy_until: Timestamp,
+    /// That of the refresh which ends at `busy_until`.
+    data_timestamp: Timestamp,
+    rebuilds: Rhythm,
+    changes: Rhythm,
+    lag: LagMeter,
+}
+
+impl Table {
+    fn observe_lag(&mut self, counted_from: Timestamp, until: Timestamp) {
+        self.lag.observe(self.data_timestamp, self.busy_until.max(counted_from)..until, None);
+    }
+}
+
+/// Says yes to a given share of the questions, evenly spread.
+#[derive(Default)]
+struct Rhythm(f64);
+
+impl Rhythm {
+    fn next(&mut self, share: f64) -> bool {
+        self.0 += share;
+        let yes = self.0 >= 0.5;
+        self.0 -= f64::from(yes);
+        yes
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Job {
+    warehouse: ObjectId,
+    duration: Duration,
+    table: Option<ObjectId>,
+}
+
+enum Event<'a> {
+    Task(usize),
+    /// A step of the activity, which comes again a window later.
+    Again(&'a Step),
+    Once(&'a Step),
+    Begin(Job),
+    End(Ticket, Job),
+}
+
+struct Future<'a> {
+    model: &'a Model,
+    counted_from: Timestamp,
+    meter: Meter,
+    tables: BTreeMap<ObjectId, Table>,
+    readers: HashMap<ObjectId, Vec<ObjectId>>,
+    graph: Graph,
+    due: Option<Due>,
+    /// By time, and then in the order in which they were planned.
+    events: BTreeMap<(Timestamp, u64), Event<'a>>,
+    planned: u64,
+    queues: HashMap<ObjectId, VecDeque<Job>>,
+}
+
+impl<'a> Future<'a> {
+    fn new(model: &'a Model, counted_from: Timestamp) -> Self {
+        let (now, meter) = (model.meter.now(), model.meter.clone());
+        let (tables, readers, graph, due, events, planned, queues) = Default::default();
+        let mut future = Self {
+            model,
+            counted_from,
+            meter,
+            tables,
+            readers,
+            graph,
+            due,
+            events,
+            planned,
+            queues,
+        };
+        for (&id, table) in &model.tables {
+            table
+                .sources
+                .iter()
+                .for_each(|&source| future.readers.entry(source).or_default().push(id));
+            let (has_work, rebuilds, changes, lag) = Default::default();
+            let (model, data_timestamp) = (table.clone(), table.attempted_at);
+            future.tables.insert(
+                id,
+                Table { model, has_work, busy_until: now, data_timestamp, rebuilds, changes, lag },
+            );
+        }
+        (0..model.tasks.len()).for_each(|task| future.plan_task(task, now));
+        model
+            .activity
+            .iter()
+            .for_each(|(at, step)| future.plan(*at + model.observed(), Event::Again(step)));
+        future.rebuild_graph();
+        future
+    }
+
+    fn plan(&mut self, at: Timestamp, event: Event<'a>) {
+        self.planned += 1;
+        self.events.insert((at, self.planned), event);
+    }
+
+    fn plan_task(&mut self, place: usize, now: Timestamp) {
+        let task = &self.model.tasks[place];
+        if let Some(at) = task.timetable.next(task.resumed_at, now, now) {
+            self.plan(at, Event::Task(place));
+        }
+    }
+
+    fn rebuild_graph(&mut self) {
+        self.graph =
+            Graph::new(self.tables.iter().map(|(&id, it)| (id, it.model.node.clone())).collect());
+        self.due = self.next_due(false);
+    }
+
+    /// Whether a table is still busy is known only once it is due.
+    fn next_due(&self, is_due: bool) -> Option<Due> {
+        let now = self.meter.now();
+        let past = |id| {
+            let Table { model, busy_until, .. } = &self.tables[&id];
+            let (attempted_at, duration) =
+                (model.attempted_at, self.duration(model, model.warehouse));
+            Past { attempted_at, duration, busy: is_due && *busy_until > now, ..Past::default() }
+        };
+        next_due(&self.graph, past, now)
+    }
+
+    fn duration(&self, table: &TableModel, warehouse: Option<ObjectId>) -> Duration {
+        let uptime = warehouse.and_then(|id| self.meter.uptime(id));
+        table.duration_on(uptime.map_or(WarehouseSize::XSmall, |it| it.warehouse.settings.size))
+    }
+
+    fn run_until(&mut self, end: Timestamp) {
+        loop {
+            let next_event = self.events.first_key_value().map(|(&(at, _), _)| at);
+            let next = next_event.into_iter().chain(self.due.as_ref().map(|due| due.at)).min();
+            self.meter.advance(next.map_or(end, |next| next.min(end)).max(self.meter.now()));
+            match next.filter(|&next| next < end) {
+                None => return,
+                next if next == next_event
+                    && let Some((_, event)) = self.events.pop_first() =>
+                {
+                    self.handle(event)
+                }
+                Some(_) => self.run_due(),
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event<'a>) {
+        let now = self.meter.now();
+        match event {
+            Event::Task(place) => self.run_task(place),
+            Event::Again(step) => {
+                self.plan(now + self.model.observed(), Event::Again(step));
+                self.take(step);
+            }
+            Event::Once(step) => self.take(step),
+            Event::Begin(job) => self.begin(job),
+            Event::End(ticket, job) => {
+                self.meter.release(ticket, job.table.map(|id| &self.model.tables[&id].entity));
+                if let Some(next) =
+                    self.queues.get_mut(&job.warehouse).and_then(VecDeque::pop_front)
+                {
+                    self.begin(next);
+                }
+            }
+        }
+    }
+
+    /// Each task does what it did at the same point of the window.
+    fn run_task(&mut self, place: usize) {
+        let (model, now) = (self.model, self.meter.now());
+        let (start, mut at) = (model.window.start, now);
+        let then = Timestamp(start.0 + (now.0 - start.0).rem_euclid(model.window.end.0 - start.0));
+        for runs in &model.tasks[place].habits {
+            let earlier = &runs[..runs.partition_point(|(at, _)| *at <= then)];
+            if let Some((_, Some(step))) = earlier.last().or(runs.last()) {
+                self.plan(at, Event::Once(step));
+                at = at + step.duration;
+            }
+        }
+        self.plan_task(place, at);
+    }
+
+    fn take(&mut self, step: &Step) {
+        self.meter.charge_cloud(self.model.account, step.warehouse, step.cloud);
+        if let Some(warehouse) = step.warehouse {
+            self.begin(Job { warehouse, duration: step.duration, table: None });
+        }
+        if let Some((service, entity, compute)) = &step.serverless {
+            self.meter.record(*service, entity, Usage { compute: *compute, ..Usage::default() });
+        }
+        step.effects.iter().for_each(|effect| self.apply(effect));
+    }
+
+    fn begin(&mut self, job: Job) {
+        match self.meter.admit(job.warehouse) {
+            Ok(Some(ticket)) => self.plan(ticket.began_at + job.duration, Event::End(ticket, job)),
+            Ok(None) => self.queues.entry(job.warehouse).or_default().push_back(job),
+            // It would fail, and cost nothing.
+            Err(_) => {}
+        }
+    }
+
+    fn apply(&mut self, effect: &Effect) {
+        match *effect {
+            Effect::Write(table) => self.write(table),
+            Effect::Refresh(ref tables) => {
+                self.refresh(&self.graph.with_upstream(tables.iter().copied()))
+            }
+            Effect::SetSuspended(table, suspended) => {
+                self.alter(table, |it| it.node.suspended = suspended)
+            }
+            Effect::SetLag(table, lag) => self.alter(table, |it| it.node.target_lag = Some(lag)),
+            Effect::Move { table, warehouse } => {
+                self.alter(table, |it| it.warehouse = Some(warehouse))
+            }
+            Effect::Resize(id, size) => {
+                if let Some(mut warehouse) = self.meter.uptime(id).map(|it| it.warehouse.clone()) {
+                    warehouse.settings.size = size;
+                    self.meter.redefine(warehouse);
+                }
+            }
+            Effect::SuspendWarehouse(id) => self.meter.suspend(id),
+            Effect::ResumeWarehouse(id) => drop(self.meter.resume(id)),
+        }
+    }
+
+    fn alter(&mut self, table: ObjectId, change: impl FnOnce(&mut TableModel)) {
+        if let Some(table) = self.tables.get_mut(&table) {
+            change(&mut table.model);
+            self.rebuild_graph();
+        }
+    }
+
+    fn write(&mut self, table: ObjectId) {
+        for reader in self.readers.get(&table).into_iter().flatten() {
+            self.tables.entry(*reader).and_modify(|reader| reader.has_work = true);
+        }
+    }
+
+    fn run_due(&mut self) {
+        let now = self.meter.now();
+        let any_busy = self.tables.values().any(|table| table.busy_until > now);
+        let due = if any_busy { self.next_due(true) } else { self.due.take() };
+        let Due { tables, skipped, .. } =
+            due.unwrap_or(Due { at: now, tables: Vec::new(), skipped: Vec::new() });
+        for id in skipped {
+            self.tables.entry(id).and_modify(|table| table.model.attempted_at = now);
+        }
+        self.refresh(&tables);
+    }
+
+    /// Each comes after its inputs.
+    fn refresh(&mut self, tables: &[ObjectId]) {
+        let now = self.meter.now();
+        for &id in tables {
+            let waits_for =
+                self.graph.upstream(id).iter().chain([&id]).filter_map(|it| self.tables.get(it));
+            let start = waits_for.map(|it| it.busy_until).fold(now, Timestamp::max);
+            let Some(table) = self.tables.get_mut(&id) else { continue };
+            let works = std::mem::take(&mut table.has_work) || table.model.reads_clock;
+            let rebuilds = works && table.rebuilds.next(table.model.rebuild_share);
+            let changes = works && table.changes.next(table.model.change_share);
+            let warehouse = if rebuilds { table.model.rebuilds_on } else { table.model.warehouse }
+                .filter(|_| works);
+            self.meter.charge_refresh(&table.model.entity, warehouse, !works);
+            let duration = if works {
+                self.duration(&self.tables[&id].model, warehouse)
+            } else {
+                Duration::ZERO
+            };
+            self.tables.entry(id).and_modify(|table| {
+                table.observe_lag(self.counted_from, start + duration);
+                (table.model.attempted_at, table.data_timestamp, table.busy_until) =
+                    (now, now, start + duration);
+            });
+            if let Some(warehouse) = warehouse {
+                self.plan(start, Event::Begin(Job { warehouse, duration, table: Some(id) }));
+            }
+            if changes {
+                self.write(id);
+            }
+        }
+        self.due = self.next_due(false);
+    }
+}

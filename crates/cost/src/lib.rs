@@ -1,0 +1,25 @@
+//! What work costs under Snowflake's billing rules. Nothing here reads a clock or a disk.
+//!
+//! The [`Meter`] is told what runs when, and writes [`Line`]s of a ledger. A [`Bill`] adds lines up
+//! and shares them out among dynamic tables. A [`Forecast`] drives the same meter and the real
+//! scheduler through days that have not come.
+//!
+//! Internal to Freshet: no stable API.
+
+mod bill;
+mod credits;
+mod forecast;
+mod ledger;
+mod meter;
+mod model;
+mod quota;
+mod uptime;
+
+pub use bill::{Bill, Share, storage_cost};
+pub use credits::{Credits, SHORTEST_RUN};
+pub use forecast::Forecast;
+pub use ledger::{DAY, Entity, HOUR, KEPT_FOR, Line, MONTH, Service, Stored, Usage};
+pub use meter::{Meter, Ticket};
+pub use model::*;
+pub use quota::{Monitor, Notice, Quota};
+pub use uptime::{Uptime, Warehouse};

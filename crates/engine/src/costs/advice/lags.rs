@@ -1,0 +1,218 @@
+//! Tables that refresh more often than anybody gains from, or less often than they should.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use freshet_base::{Name, ObjectId, QualifiedName, TargetLag, Timestamp};
+use freshet_catalog::Action;
+use freshet_cost::{DAY, Effect, HOUR};
+
+use super::subject::{Account, Subject};
+use super::{Finding, Saving};
+
+const SHORT_LAG: Duration = Duration::from_secs(15 * 60);
+const LEAST_REFRESHES: usize = 30;
+/// A table that statements read in so many different hours is wanted fresh for its own sake.
+const HOURS_OF_OWN_READS: usize = 3;
+const SHORTEST_NIGHT_HOURS: usize = 8;
+const ROUND_SECONDS: [u32; 12] = [5, 10, 30, 60, 120, 300, 900, 1800, 3600, 7200, 21_600, 43_200];
+
+fn round_up(lag: Duration) -> TargetLag {
+    let seconds = lag.as_secs_f64().ceil() as u32;
+    let round = ROUND_SECONDS.into_iter().find(|&round| round >= seconds);
+    TargetLag::Seconds(round.or(seconds.checked_next_multiple_of(86_400)).unwrap_or(seconds))
+}
+
+fn words(lag: Duration) -> TargetLag {
+    TargetLag::Seconds(lag.as_secs() as u32)
+}
+
+fn set_lag(lag: TargetLag) -> String {
+    format!("SET TARGET_LAG = '{lag}'")
+}
+
+/// Its NO_DATA refreshes and all of them since its lag was set, if that is nearly the same.
+fn idle_refreshes(account: &Account, table: ObjectId) -> Option<(usize, usize)> {
+    let since = account.view.resolver.objects.get(table)?.as_dynamic_table().ok()?.revised_at;
+    let all =
+        Vec::from_iter(account.observed.refreshes.get(&table)?.iter().filter(|it| it.at > since));
+    let idle = all.iter().filter(|it| it.action == Action::NoData).count();
+    (all.len() >= LEAST_REFRESHES && idle * 4 >= all.len() * 3).then_some((idle, all.len()))
+}
+
+pub fn mostly_no_data(table: &Subject) -> Option<Finding> {
+    let (account, lag) = (table.account, table.own_lag().filter(|&lag| lag <= SHORT_LAG)?);
+    let (idle, all) = idle_refreshes(account, table.object.id)?;
+    let hurries = |reader| {
+        account.graph.lag(reader).is_some_and(|it| it < lag * 2)
+            && idle_refreshes(account, reader).is_none()
+    };
+    if account.readers(table.object.id).any(hurries) {
+        return None;
+    }
+    let between_changes = (lag * all as u32).checked_div((all - idle) as u32).unwrap_or(HOUR);
+    let longer =
+        table.needed_lag().map_or(round_up(between_changes.min(HOUR)), |_| TargetLag::Downstream);
+    let evidence = format!(
+        "{idle} of its last {all} refreshes found no new data, at a target lag of {}.",
+        words(lag)
+    );
+    let finding = Finding::new(
+        "MOSTLY_NO_DATA",
+        evidence,
+        "Check for changes less often. A change then shows later.",
+    );
+    Some(finding.with_fix(Saving::Any, [table.alter(&set_lag(longer))]))
+}
+
+pub fn downstream_without_readers(table: &Subject) -> Option<Finding> {
+    let (Account { graph, model, scheduled_effects, .. }, id) = (table.account, table.object.id);
+    let refreshes_it =
+        |effect: &Effect| matches!(effect, Effect::Refresh(tables) if tables.contains(&id));
+    let is_last = graph.tables().iter().all(|&other| !graph.upstream(other).contains(&id));
+    if table.model.node.target_lag != Some(TargetLag::Downstream)
+        || !is_last
+        || scheduled_effects.iter().any(refreshes_it)
+    {
+        return None;
+    }
+    let inputs = graph
+        .with_upstream([id])
+        .into_iter()
+        .filter_map(|it| model.tables.get(&it)?.node.target_lag?.duration());
+    let evidence = "Its target lag is DOWNSTREAM and no dynamic table reads it, so the scheduler never refreshes it.".to_owned();
+    let finding = Finding::new(
+        "DOWNSTREAM_WITHOUT_READERS",
+        evidence,
+        "Give it a lag of its own, or drop it.",
+    );
+    Some(
+        finding.with_fix(
+            Saving::Any,
+            [table.alter(&set_lag(words(inputs.fold(HOUR, Duration::max))))],
+        ),
+    )
+}
+
+pub fn fresher_than_needed(table: &Subject) -> Option<Finding> {
+    let (lag, needed) =
+        table.own_lag().zip(table.needed_lag()).filter(|&(lag, needed)| lag * 2 <= needed)?;
+    let hours = BTreeSet::from_iter(table.reads().iter().map(|at| at.floor(HOUR)));
+    let evidence = format!(
+        "Its target lag is {}, and no reader needs less than {}.",
+        words(lag),
+        words(needed)
+    );
+    let finding =
+        Finding::new("FRESHER_THAN_NEEDED", evidence, "Let it refresh only when its readers do.");
+    (hours.len() < HOURS_OF_OWN_READS)
+        .then(|| finding.with_fix(Saving::Any, [table.alter(&set_lag(TargetLag::Downstream))]))
+}
+
+/// Data is as old as two refreshes when the second ends, so these must fit into the lag.
+pub fn cannot_be_met(table: &Subject) -> Option<Finding> {
+    let (account, id, lag) = (table.account, table.object.id, table.own_lag()?);
+    let mut chains = HashMap::<ObjectId, Duration>::new();
+    for it in account.graph.with_upstream([id]) {
+        let inputs =
+            account.graph.upstream(it).iter().filter_map(|input| chains.get(input)).max().copied();
+        let own =
+            account.model.tables.get(&it).filter(|model| {
+                model.assumed.is_some() || account.observed.work(it).next().is_some()
+            });
+        chains.insert(
+            it,
+            inputs.unwrap_or_default()
+                + own.map(|model| account.duration(model)).unwrap_or_default(),
+        );
+    }
+    let chain = chains.remove(&id).filter(|&chain| chain * 2 > lag)?;
+    let longer = round_up(chain * 3);
+    let is_shorter = |it: &ObjectId| {
+        account
+            .model
+            .tables
+            .get(it)
+            .and_then(|it| it.node.target_lag?.duration())
+            .is_some_and(|it| Some(it) < longer.duration())
+    };
+    let lengthen = |it| {
+        Some(format!(
+            "ALTER DYNAMIC TABLE {} {}",
+            account.model.tables.get(&it)?.entity.full_name(),
+            set_lag(longer)
+        ))
+    };
+    let fix =
+        account.graph.with_readers([id]).into_iter().rev().filter(is_shorter).filter_map(lengthen);
+    let evidence = format!(
+        "With its inputs it takes {:.1} seconds to refresh, which is more than half of its target lag of {}.",
+        chain.as_secs_f64(),
+        words(lag)
+    );
+    Some(
+        Finding::new(
+            "LAG_CANNOT_BE_MET",
+            evidence,
+            "Lengthen the lag, or make the refreshes faster.",
+        )
+        .with_fix(Saving::Any, fix),
+    )
+}
+
+pub fn unread(table: &Subject) -> Option<Finding> {
+    table
+        .own_lag()
+        .filter(|_| table.age() >= DAY && !table.has_readers() && table.reads().is_empty())?;
+    let hours = table.age().min(DAY * 7).as_secs() / HOUR.as_secs();
+    let evidence =
+        format!("No statement, stream or dynamic table has read it in the last {hours} hours.");
+    Some(
+        Finding::new("UNREAD", evidence, "Suspend it, or drop it.")
+            .with_fix(Saving::Any, [table.alter("SUSPEND")]),
+    )
+}
+
+pub fn unread_overnight(table: &Subject) -> Option<Finding> {
+    let pipeline = table.account.graph.with_upstream([table.object.id]);
+    let pauses_it = |effect: &Effect| matches!(effect, Effect::SetSuspended(id, true) | Effect::SetLag(id, _) if pipeline.contains(id));
+    let days = BTreeSet::from_iter(table.reads().iter().map(|at| at.floor(DAY))).len();
+    table.own_lag().filter(|&lag| {
+        lag <= HOUR && table.age() >= DAY * 2 && days >= 2 && !table.has_readers()
+    })?;
+    if table.account.scheduled_effects.iter().any(pauses_it) {
+        return None;
+    }
+
+    let hour_of = |at: &Timestamp| (at.since(at.floor(DAY)).as_secs() / HOUR.as_secs()) as usize;
+    let read = BTreeSet::from_iter(table.reads().iter().map(hour_of));
+    let quiet_from =
+        |start: usize| ((start..).take_while(|hour| !read.contains(&(hour % 24))).count(), start);
+    let (hours, start) =
+        (0..24).map(quiet_from).max().filter(|(hours, _)| *hours >= SHORTEST_NIGHT_HOURS)?;
+    let end = (start + hours) % 24;
+    let task = |verb: &str, hour: usize| {
+        let name = QualifiedName {
+            name: Name::exact(&format!("{verb}_{}", table.name.name.as_str())),
+            ..table.name.clone()
+        };
+        [
+            format!(
+                "CREATE TASK {name} SCHEDULE = 'USING CRON 0 {hour} * * * UTC' AS {}",
+                table.alter(verb)
+            ),
+            format!("ALTER TASK {name} RESUME"),
+        ]
+    };
+    let evidence =
+        format!("It was read on {days} days, and never between {start:02}:00 and {end:02}:00 UTC.");
+    let finding = Finding::new(
+        "UNREAD_OVERNIGHT",
+        evidence,
+        "Suspend it for those hours, and resume it an hour before the first reader.",
+    );
+    Some(finding.with_fix(
+        Saving::IfWorthwhile,
+        [task("SUSPEND", start), task("RESUME", (end + 23) % 24)].concat(),
+    ))
+}

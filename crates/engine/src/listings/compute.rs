@@ -1,0 +1,127 @@
+//! SHOW of warehouses, resource monitors and the account's parameters.
+
+use freshet_base::{MonitorAction, MonitorSettings, ObjectId, Prices, Result, WarehouseSettings};
+use freshet_syntax::{CREDIT_PRICE, STORAGE_PRICE};
+
+use super::clauses::joined;
+use super::entry::Entry;
+use super::objects::is_current;
+use super::{Y_N, choose};
+use crate::QueryResult;
+use crate::environment::View;
+use crate::result::Report;
+
+fn warehouse<'a>(entry: &Entry<'a>) -> Option<&'a WarehouseSettings> {
+    entry.object.as_warehouse().ok()
+}
+
+fn monitor<'a>(entry: &Entry<'a>) -> Option<&'a MonitorSettings> {
+    entry.object.as_monitor().ok()
+}
+
+pub fn warehouses(view: &View, entries: &[Entry]) -> Result<QueryResult> {
+    let warehouses = &view.session.services.warehouses;
+    let meter = warehouses.read(Clone::clone);
+    let uptime = |entry: &Entry| meter.uptime(entry.object.id);
+    Report::on(entries)
+        .text("name", |it| Some(it.name()))
+        .text("state", |it| {
+            Some(match uptime(it)? {
+                it if it.is_up() => "STARTED",
+                it if it.draining => "SUSPENDING",
+                _ => "SUSPENDED",
+            })
+        })
+        .same("type", "STANDARD")
+        .text("size", |it| Some(warehouse(it)?.size))
+        .count("min_cluster_count", |it| Some(warehouse(it)?.min_clusters.into()))
+        .count("max_cluster_count", |it| Some(warehouse(it)?.max_clusters.into()))
+        .count("started_clusters", |it| Some(uptime(it)?.clusters.into()))
+        .count("running", |it| Some(uptime(it)?.running.into()))
+        .count("queued", |it| Some(warehouses.queued(it.object.id) as u64))
+        .same("is_default", "N")
+        .flag("is_current", Y_N, |it| is_current(it, &view.context.warehouse))
+        .count("auto_suspend", |it| warehouse(it)?.auto_suspend_seconds.map(u64::from))
+        .text("auto_resume", |it| Some(warehouse(it)?.auto_resume))
+        .flag("available", ["100", ""], |it| uptime(it).is_some_and(|it| it.is_up()))
+        .same("provisioning", "")
+        .same("quiescing", "")
+        .same("other", "")
+        .time("created_on", |it| Some(it.object.created_at))
+        .time("resumed_on", |it| uptime(it)?.resumed_at)
+        .time("updated_on", |_| None)
+        .owner()
+        .comment()
+        .same("enable_query_acceleration", "false")
+        .count("query_acceleration_max_scale_factor", |_| Some(8))
+        .text("resource_monitor", |it| {
+            let monitor = warehouse(it)?.monitor.and_then(|id| view.resolver.objects.get(id));
+            Some(monitor.map_or("null", |monitor| monitor.name.as_str()))
+        })
+        .same("scaling_policy", "STANDARD")
+        .same("owner_role_type", "ROLE")
+        .same("resource_constraint", "STANDARD_GEN_1")
+        .same("generation", "1")
+        .finish()
+}
+
+pub fn monitors(view: &View, entries: &[Entry]) -> Result<QueryResult> {
+    let (objects, meter) =
+        (&view.resolver.objects, view.session.services.warehouses.read(Clone::clone));
+    let used = |entry: &Entry| Some(meter.quota(entry.object.id)?.used.get());
+    let at = |entry: &Entry, action| {
+        let triggers = monitor(entry)?.triggers.iter().filter(|it| it.action == action);
+        Some(joined(triggers.map(|it| format!("{}%", it.percent)))?.replace(' ', ""))
+    };
+    let level = |id: ObjectId| match objects
+        .account_settings(view.resolver.principal.account)
+        .monitor
+        == Some(id)
+    {
+        true => Some("ACCOUNT"),
+        false => {
+            objects.warehouses().iter().any(|it| it.monitors.contains(&id)).then_some("WAREHOUSE")
+        }
+    };
+    Report::on(entries)
+        .text("name", |it| Some(it.name()))
+        .decimal("credit_quota", 2, |it| monitor(it)?.quota)
+        .decimal("used_credits", 2, used)
+        .decimal("remaining_credits", 2, |it| Some((monitor(it)?.quota? - used(it)?).max(0.0)))
+        .text("level", |it| level(it.object.id))
+        .text("frequency", |it| Some(monitor(it)?.frequency.keyword()))
+        .time("start_time", |it| monitor(it)?.starts_at.or(Some(it.object.created_at)))
+        .time("end_time", |it| monitor(it)?.ends_at)
+        .text("notify_at", |it| at(it, MonitorAction::Notify))
+        .text("suspend_at", |it| at(it, MonitorAction::Suspend))
+        .text("suspend_immediately_at", |it| at(it, MonitorAction::SuspendImmediate))
+        .time("created_on", |it| Some(it.object.created_at))
+        .owner()
+        .comment()
+        .text("notify_users", |it| Some(joined(&monitor(it)?.notify_users).unwrap_or_default()))
+        .finish()
+}
+
+pub fn account_parameters(
+    view: &View,
+    wanted: impl Fn(&str) -> Result<bool>,
+) -> Result<QueryResult> {
+    let (prices, default) = (view.prices(), Prices::default());
+    let all = vec![
+        (CREDIT_PRICE, prices.credit, default.credit, "The price of a credit."),
+        (
+            STORAGE_PRICE,
+            prices.terabyte_month,
+            default.terabyte_month,
+            "The price of a terabyte for a month.",
+        ),
+    ];
+    Report::on(&choose(all, usize::MAX, |(name, ..)| wanted(name))?)
+        .text("key", |(name, ..)| Some(name))
+        .text("value", |(_, value, ..)| Some(value))
+        .text("default", |(.., default, _)| Some(default))
+        .flag("level", ["", "ACCOUNT"], |(_, value, default, _)| value == default)
+        .text("description", |(.., description)| Some(description))
+        .same("type", "NUMBER")
+        .finish()
+}
