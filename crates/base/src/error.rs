@@ -49,6 +49,10 @@ impl Error {
         Self::compilation(Code::UNSUPPORTED, format!("Unsupported feature '{feature}'."))
     }
 
+    pub fn not_permitted(message: impl fmt::Display) -> Self {
+        Self::new(Code::NOT_PERMITTED, format!("SQL access control error: {message}"))
+    }
+
     pub fn storage(message: impl fmt::Display) -> Self {
         Self::new(Code::STORAGE, format!("Storage error: {message}"))
     }

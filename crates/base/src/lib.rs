@@ -9,6 +9,7 @@ mod id;
 mod interrupt;
 mod name;
 mod options;
+mod privilege;
 mod sizes;
 mod time;
 
@@ -21,6 +22,7 @@ pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{
     ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag,
 };
+pub use privilege::{Privilege, SecondaryRoles, system_role};
 pub use sizes::Sizes;
 pub use time::{Clock, Timestamp, days};
 

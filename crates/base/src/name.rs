@@ -1,5 +1,6 @@
 //! Names of objects and columns. A name is folded once, when it is parsed, and exact from then on.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -92,9 +93,14 @@ impl fmt::Display for QualifiedName {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// What contains objects comes before them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ObjectKind {
     Account,
+    User,
+    Role,
+    Share,
+    Listing,
     Warehouse,
     ResourceMonitor,
     Database,
@@ -111,26 +117,21 @@ pub enum ObjectKind {
     Pipe,
     Stream,
     LifecyclePolicy,
+    MaskingPolicy,
+    RowAccessPolicy,
+    /// A privilege on the object that contains it.
+    Grant,
 }
 
 impl ObjectKind {
-    /// Whether a query can read it. Such objects share their names.
-    pub fn is_relation(self) -> bool {
-        matches!(self, Self::Table | Self::DynamicTable | Self::View | Self::Stream)
-    }
-
-    pub fn stores_rows(self) -> bool {
-        matches!(self, Self::Table | Self::DynamicTable)
-    }
-
-    pub fn is_container(self) -> bool {
-        matches!(self, Self::Database | Self::Schema)
-    }
-
-    /// From its keyword in any case, with a space or an underscore.
-    pub fn parse(text: &str) -> Result<Self> {
+    /// Those that statements create by name.
+    pub const NAMED: [Self; 22] = {
         use ObjectKind::*;
-        let all = [
+        [
+            User,
+            Role,
+            Share,
+            Listing,
             Warehouse,
             ResourceMonitor,
             Database,
@@ -147,8 +148,46 @@ impl ObjectKind {
             Pipe,
             Stream,
             LifecyclePolicy,
-        ];
-        let found = all
+            MaskingPolicy,
+            RowAccessPolicy,
+        ]
+    };
+
+    /// How many containers its full name has.
+    pub fn depth(self) -> usize {
+        match self.cmp(&Self::Schema) {
+            Ordering::Less => 0,
+            Ordering::Equal => 1,
+            Ordering::Greater => 2,
+        }
+    }
+
+    pub fn plural(self) -> String {
+        let keyword = self.keyword();
+        keyword.strip_suffix('Y').map_or(format!("{keyword}S"), |stem| format!("{stem}IES"))
+    }
+
+    /// As results spell it.
+    pub fn label(self) -> String {
+        self.keyword().replace(' ', "_")
+    }
+
+    /// Whether a query can read it. Such objects share their names.
+    pub fn is_relation(self) -> bool {
+        matches!(self, Self::Table | Self::DynamicTable | Self::View | Self::Stream)
+    }
+
+    pub fn stores_rows(self) -> bool {
+        matches!(self, Self::Table | Self::DynamicTable)
+    }
+
+    pub fn is_container(self) -> bool {
+        matches!(self, Self::Database | Self::Schema)
+    }
+
+    /// From its keyword in any case, with a space or an underscore.
+    pub fn parse(text: &str) -> Result<Self> {
+        let found = Self::NAMED
             .into_iter()
             .find(|kind| kind.keyword().eq_ignore_ascii_case(&text.replace('_', " ")));
         found.ok_or_else(|| {
@@ -166,6 +205,13 @@ impl fmt::Display for ObjectKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Account => "Account",
+            Self::User => "User",
+            Self::Role => "Role",
+            Self::Share => "Share",
+            Self::Listing => "Listing",
+            Self::MaskingPolicy => "Masking policy",
+            Self::RowAccessPolicy => "Row access policy",
+            Self::Grant => "Grant",
             Self::Warehouse => "Warehouse",
             Self::ResourceMonitor => "Resource monitor",
             Self::Database => "Database",

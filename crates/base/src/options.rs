@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Error, Name};
+use crate::{Code, Error, Name, SecondaryRoles};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetLag {
@@ -144,8 +144,7 @@ impl TableOptions {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunAs {
     pub user: Name,
-    /// As written: ALL, NONE or a list.
-    pub secondary_roles: Option<String>,
+    pub secondary_roles: Option<SecondaryRoles>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

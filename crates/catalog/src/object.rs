@@ -10,7 +10,8 @@ use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DynamicTable, FileDefinition, Key, LifecyclePolicy, Pipe, Stream, Table, TableColumn, Task,
+    Attachment, DynamicTable, FileDefinition, Grant, Import, Key, LifecyclePolicy, Listing, Pipe,
+    Share, Stream, Table, TableColumn, Task, User,
 };
 
 /// The value of each tag that is set, by the id of the tag. Some tags may have been dropped.
@@ -22,7 +23,7 @@ pub struct Object {
     /// `None` for an account.
     pub parent: Option<ObjectId>,
     pub name: Name,
-    /// A role.
+    /// A role. Empty for what is built in. That of a grant has made it.
     pub owner: Name,
     pub created_at: Timestamp,
     /// The first of the objects that it is a clone of.
@@ -31,6 +32,7 @@ pub struct Object {
     pub tags: Tags,
     pub lifetime: Lifetime,
     pub options: TableOptions,
+    pub row_policy: Option<Attachment>,
     pub definition: Definition,
 }
 
@@ -54,6 +56,14 @@ pub enum Definition {
     Pipe(Pipe),
     Stream(Stream),
     LifecyclePolicy(LifecyclePolicy),
+    MaskingPolicy(Overload),
+    RowAccessPolicy(Overload),
+    User(Box<User>),
+    Role,
+    Grant(Grant),
+    Share(Share),
+    Listing(Listing),
+    Import(Import),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +107,14 @@ impl Object {
             Definition::Account(_) => ObjectKind::Account,
             Definition::ResourceMonitor(_) => ObjectKind::ResourceMonitor,
             Definition::Warehouse(_) => ObjectKind::Warehouse,
-            Definition::Database => ObjectKind::Database,
+            Definition::Database | Definition::Import(_) => ObjectKind::Database,
+            Definition::MaskingPolicy(_) => ObjectKind::MaskingPolicy,
+            Definition::RowAccessPolicy(_) => ObjectKind::RowAccessPolicy,
+            Definition::User(_) => ObjectKind::User,
+            Definition::Role => ObjectKind::Role,
+            Definition::Grant(_) => ObjectKind::Grant,
+            Definition::Share(_) => ObjectKind::Share,
+            Definition::Listing(_) => ObjectKind::Listing,
             Definition::Schema => ObjectKind::Schema,
             Definition::Files(definition) => definition.kind(),
             Definition::Table(_) => ObjectKind::Table,
@@ -211,9 +228,15 @@ impl Object {
         }
     }
 
-    /// Empty for an object that is not a function.
+    /// Empty for an object that is neither a function nor a masking or row access policy.
     pub fn overloads(&self) -> &[Overload] {
-        if let Definition::Function(overloads) = &self.definition { overloads } else { &[] }
+        match &self.definition {
+            Definition::Function(overloads) => overloads,
+            Definition::MaskingPolicy(only) | Definition::RowAccessPolicy(only) => {
+                std::slice::from_ref(only)
+            }
+            _ => &[],
+        }
     }
 
     /// Fails unless a statement about objects of `kind` applies. TABLE covers dynamic tables.

@@ -1,9 +1,9 @@
 //! The live objects at one moment.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, QualifiedName, Result};
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, Privilege, QualifiedName, Result};
 
 use crate::Object;
 
@@ -11,6 +11,7 @@ use crate::Object;
 pub struct Objects {
     by_id: BTreeMap<ObjectId, Arc<Object>>,
     by_name: HashMap<NameKey, ObjectId>,
+    links: BTreeSet<(Link, ObjectId, ObjectId)>,
 }
 
 /// The container, the session of a temporary object, the kind and the name.
@@ -23,6 +24,35 @@ fn name_key(
     name: &Name,
 ) -> NameKey {
     (parent, session, if kind.is_relation() { ObjectKind::Table } else { kind }, name.clone())
+}
+
+/// What leads from one object to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    GrantOn,
+    GrantTo,
+    MemberOf,
+    ImportOf,
+}
+
+fn links_of(object: &Object) -> Vec<(Link, ObjectId, ObjectId)> {
+    match (object.as_grant(), object.parent) {
+        (Some(grant), Some(on)) => {
+            let membership = (grant.privilege == Privilege::Membership).then_some((
+                Link::MemberOf,
+                grant.to,
+                on,
+            ));
+            [(Link::GrantOn, on, object.id), (Link::GrantTo, grant.to, object.id)]
+                .into_iter()
+                .chain(membership)
+                .collect()
+        }
+        (None, Some(account)) if object.as_import().is_some() => {
+            vec![(Link::ImportOf, account, object.id)]
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn key_of(object: &Object) -> NameKey {
@@ -71,6 +101,31 @@ impl Objects {
         self.iter().filter(move |object| object.kind() == kind)
     }
 
+    fn linked(&self, link: Link, from: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.links
+            .range((link, from, ObjectId(i64::MIN))..=(link, from, ObjectId(i64::MAX)))
+            .filter_map(|&(.., to)| self.get(to))
+    }
+
+    /// Future grants too, here and in the next.
+    pub fn grants_on(&self, object: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.linked(Link::GrantOn, object)
+    }
+
+    pub fn granted_to(&self, grantee: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.linked(Link::GrantTo, grantee)
+    }
+
+    /// The roles of a user or a role, or the shares of an account.
+    pub fn memberships(&self, member: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.linked(Link::MemberOf, member)
+    }
+
+    /// The databases that `account` has made of shares.
+    pub fn imports(&self, account: ObjectId) -> impl Iterator<Item = &Arc<Object>> {
+        self.linked(Link::ImportOf, account)
+    }
+
     /// What contains `object`, innermost first.
     pub fn containers(&self, object: &Object) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
         let parent = |object: &Object| self.get(object.parent?);
@@ -95,6 +150,7 @@ impl Objects {
             return Err(other.is_in_the_way());
         }
         self.by_name.insert(key_of(&object), object.id);
+        self.links.extend(links_of(&object));
         self.by_id.insert(object.id, object);
         Ok(())
     }
@@ -110,6 +166,9 @@ impl Objects {
     pub fn remove(&mut self, id: ObjectId) {
         if let Some(object) = self.by_id.remove(&id) {
             self.by_name.remove(&key_of(&object));
+            for link in links_of(&object) {
+                self.links.remove(&link);
+            }
         }
     }
 

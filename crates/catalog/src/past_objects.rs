@@ -19,6 +19,20 @@ impl Catalog {
         })
     }
 
+    /// When its definition or its rows last changed.
+    pub fn last_altered(&self, id: ObjectId) -> Result<Option<Timestamp>> {
+        self.read(|sqlite| {
+            let mut select = sqlite.prepare_cached(
+                "SELECT max(at) FROM (
+                     SELECT max(valid_from) AS at FROM objects WHERE id = ?1
+                     UNION ALL SELECT max(added_at) FROM table_segments WHERE table_id = ?1 AND NOT moved
+                     UNION ALL SELECT max(deleted_at) FROM deletions WHERE table_id = ?1 AND NOT moved
+                     UNION ALL SELECT changed_at FROM horizons WHERE table_id = ?1)",
+            )?;
+            select.query_row([id.0], |row| Ok(row.get::<_, Option<i64>>(0)?.map(Timestamp)))
+        })
+    }
+
     pub fn objects_at(&self, at: Timestamp) -> Result<Objects> {
         let all: Vec<Arc<Object>> = self.read(|sqlite| {
             let mut select = sqlite.prepare_cached(

@@ -11,6 +11,7 @@ use crate::{Event, History, Namespace};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct QueryRecord {
     pub id: QueryId,
+    pub account: ObjectId,
     pub text: String,
     /// Snowflake's word for the kind of statement.
     pub query_type: String,

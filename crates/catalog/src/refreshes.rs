@@ -10,6 +10,7 @@ use crate::{Event, History};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RefreshRecord {
+    pub account: ObjectId,
     pub table: ObjectId,
     pub name: QualifiedName,
     pub query_id: QueryId,

@@ -1,20 +1,13 @@
-//! The one place where a name becomes an object.
+//! The one place where a name becomes an object. What a principal may not see is not there.
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, ObjectName, QualifiedName, Result};
+use freshet_base::{
+    Code, Error, Name, ObjectId, ObjectKind, ObjectName, Privilege, QualifiedName, Result,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{Object, Objects};
-
-/// On whose behalf a name is resolved.
-#[derive(Clone, Debug)]
-pub struct Principal {
-    pub account: ObjectId,
-    pub role: Name,
-    /// Whose temporary objects are seen.
-    pub session: Option<ObjectId>,
-}
+use crate::{Object, Objects, Principal, Rights};
 
 /// The containers that a name may leave out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,15 +28,106 @@ pub struct Resolver {
     pub objects: Arc<Objects>,
     pub principal: Principal,
     pub namespace: Namespace,
+    pub rights: Arc<Rights>,
+    /// Within a view, a function or a policy: that, and the resolver that came to it.
+    within: Option<(ObjectId, Arc<Self>)>,
 }
 
 impl Resolver {
+    pub fn new(objects: Arc<Objects>, principal: Principal, namespace: Namespace) -> Self {
+        let rights = Arc::new(Rights::of(&objects, &principal));
+        let mut resolver = Self { objects, principal, namespace, rights, within: None };
+        resolver.import_shares();
+        resolver
+    }
+
     /// Resolves names as the owner of `object` would, from within its schema.
     pub fn for_owner_of(objects: &Arc<Objects>, object: &Object) -> Result<Self> {
         let namespace = Namespace::around(&objects.qualified_name(object)?);
-        let account = objects.containers(object).last().map_or(object.id, |account| account.id);
-        let principal = Principal { account, role: object.owner.clone(), session: None };
-        Ok(Self { objects: objects.clone(), principal, namespace })
+        let mut principal = Principal::of_role(objects.account_of(object), object.owner.clone());
+        if let Some(run_as) = object.as_dynamic_table().ok().and_then(|table| table.run_as.as_ref())
+        {
+            principal.user = objects
+                .child(Some(principal.account), ObjectKind::User, &run_as.user)
+                .map(|user| user.id);
+            principal.secondary_roles =
+                principal.user.and(run_as.secondary_roles.clone()).unwrap_or_default();
+        }
+        Ok(Self::new(objects.clone(), principal, namespace))
+    }
+
+    /// For the system's own bookkeeping in this account. Nothing that it finds may be shown unchecked.
+    pub fn unrestricted(mut self) -> Self {
+        Arc::make_mut(&mut self.rights).is_system = true;
+        self.import_shares();
+        self
+    }
+
+    /// The same principal among other objects.
+    pub fn among(&self, objects: Arc<Objects>) -> Self {
+        let resolver = Self::new(objects, self.principal.clone(), self.namespace.clone());
+        if self.rights.is_system { resolver.unrestricted() } else { resolver }
+    }
+
+    /// With its primary role alone.
+    pub fn primary(&self) -> Self {
+        let principal = Principal { secondary_roles: Default::default(), ..self.principal.clone() };
+        Self { principal, ..self.clone() }.among(self.objects.clone())
+    }
+
+    /// Takes on the rights of the owner of a view, a function or a policy, until [`Self::leave`].
+    pub fn enter(&mut self, definition: ObjectId) -> Result<()> {
+        let object = self.objects.require(definition)?;
+        let mut inner = Self::for_owner_of(&self.objects, object)?;
+        // A temporary table must not stand in for one that somebody else's definition relies on.
+        inner.principal.session = self.principal.session.filter(|_| self.owns(object));
+        inner.within = Some((definition, Arc::new(self.clone())));
+        *self = inner;
+        Ok(())
+    }
+
+    pub fn leave(&mut self) {
+        if let Some((_, outer)) = self.within.take() {
+            *self = Arc::unwrap_or_clone(outer);
+        }
+    }
+
+    /// The definitions that have been entered, innermost first.
+    pub fn entered(&self) -> impl Iterator<Item = ObjectId> {
+        std::iter::successors(self.within.as_ref(), |(_, outer)| outer.within.as_ref())
+            .map(|(id, _)| *id)
+    }
+
+    /// As it was before it entered any definition.
+    pub fn outermost(&self) -> &Self {
+        self.within.as_ref().map_or(self, |(_, outer)| outer.outermost())
+    }
+
+    /// A shared object is in the database that this account has made of its share.
+    pub fn name_of(&self, object: &Object) -> Result<QualifiedName> {
+        let name = self.objects.qualified_name(object)?;
+        Ok(QualifiedName {
+            database: self.imported_as(object).cloned().unwrap_or(name.database),
+            ..name
+        })
+    }
+
+    pub fn imported_as(&self, object: &Object) -> Option<&Name> {
+        self.rights
+            .imports
+            .iter()
+            .find(|(database, _)| self.objects.is_inside(object, *database))
+            .map(|(_, name)| name)
+    }
+
+    pub fn resolve_for(
+        &self,
+        privilege: Privilege,
+        kind: ObjectKind,
+        name: &ObjectName,
+    ) -> Result<Arc<Object>> {
+        let object = self.resolve(kind, name)?;
+        self.require(&object, privilege).map(|()| object)
     }
 
     /// Asked for a table, a dynamic table or a view, this finds any of them. A temporary one hides
@@ -62,7 +146,14 @@ impl Resolver {
         let temporary =
             |session| self.objects.temporary_child(container, session, kind, &name.name);
         let lasting = || self.objects.child(Some(container), kind, &name.name);
-        Ok(self.principal.session.and_then(temporary).or_else(lasting).cloned())
+        Ok(self
+            .principal
+            .session
+            .and_then(temporary)
+            .into_iter()
+            .chain(lasting())
+            .find(|it| self.sees(it))
+            .cloned())
     }
 
     /// What holds, or would hold, the object of that name.
@@ -72,31 +163,24 @@ impl Resolver {
             return Ok(self.principal.account);
         };
         let kind = if containers.is_empty() { ObjectKind::Database } else { ObjectKind::Schema };
-        Ok(self.resolve(kind, &ObjectName { containers, name })?.id)
+        self.contents_of(&*self.resolve(kind, &ObjectName { containers, name })?)
+    }
+
+    /// `container` itself or, for a shared database, the provider's.
+    pub fn contents_of(&self, container: &Object) -> Result<ObjectId> {
+        let Some(import) = container.as_import() else { return Ok(container.id) };
+        self.require(container, Privilege::Imported)?;
+        let message =
+            format!("Shared database '{}' is no longer available for use.", container.name);
+        let shared = self.objects.imported_database(import, self.principal.account);
+        shared
+            .map(|database| database.id)
+            .ok_or_else(|| Error::compilation(Code::SHARE_GONE, message))
     }
 
     /// `name` with every container that an object of `kind` has.
     pub fn complete(&self, kind: ObjectKind, name: &ObjectName) -> Result<ObjectName> {
-        let depth = match kind {
-            ObjectKind::Account
-            | ObjectKind::Warehouse
-            | ObjectKind::ResourceMonitor
-            | ObjectKind::Database => 0_usize,
-            ObjectKind::Schema => 1,
-            ObjectKind::Stage
-            | ObjectKind::FileFormat
-            | ObjectKind::Table
-            | ObjectKind::DynamicTable
-            | ObjectKind::View
-            | ObjectKind::Sequence
-            | ObjectKind::Function
-            | ObjectKind::Tag
-            | ObjectKind::Task
-            | ObjectKind::Pipe
-            | ObjectKind::Stream
-            | ObjectKind::LifecyclePolicy => 2,
-        };
-        let omitted = depth.checked_sub(name.containers.len()).ok_or_else(|| {
+        let omitted = kind.depth().checked_sub(name.containers.len()).ok_or_else(|| {
             Error::compilation(Code::SYNTAX, format!("{kind} name '{name}' has too many parts."))
         })?;
         let defaults = [("database", &self.namespace.database), ("schema", &self.namespace.schema)];

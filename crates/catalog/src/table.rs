@@ -8,7 +8,7 @@ use freshet_base::{Code, ColumnId, Error, Name, ObjectId, Progression, Qualified
 use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
-use crate::{DynamicTable, Lifecycle, Tags};
+use crate::{Attachment, DynamicTable, Lifecycle, Tags};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
@@ -30,6 +30,7 @@ pub struct TableColumn {
     pub backfill: Option<Arc<[u8]>>,
     pub comment: Option<String>,
     pub tags: Tags,
+    pub mask: Option<Attachment>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -150,8 +151,8 @@ impl Key {
 impl TableColumn {
     pub fn new(id: ColumnId, column: &Column) -> Self {
         let (name, sql_type) = (column.name.clone(), column.sql_type.stored());
-        let (default, backfill, comment, tags) = Default::default();
-        Self { id, name, sql_type, not_null: false, default, backfill, comment, tags }
+        let (default, backfill, comment, tags, mask) = Default::default();
+        Self { id, name, sql_type, not_null: false, default, backfill, comment, tags, mask }
     }
 
     /// The columns of a new table, with ids from `first` on.

@@ -32,6 +32,9 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskRun {
+    pub account: ObjectId,
+    pub task: ObjectId,
+    pub owner: Name,
     pub name: QualifiedName,
     pub root: ObjectId,
     pub statement: String,

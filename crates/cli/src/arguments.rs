@@ -1,6 +1,9 @@
+use std::net::SocketAddr;
+use std::net::ToSocketAddrs;
 use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
+use clap::value_parser;
 use clap::{Args, Parser, Subcommand};
 use freshet_base::Timestamp;
 use freshet_engine::Options;
@@ -30,6 +33,9 @@ pub enum Command {
     /// Load a CSV, JSON or Parquet file into a table, which is created if it is missing
     #[command(after_help = "Example: freshet load orders.csv --table orders --data ./store")]
     Load(Load),
+    /// Serve a store to Snowflake's drivers, dbt and `freshet sql --url`
+    #[command(after_help = "Example: FRESHET_ADMIN_PASSWORD=... freshet serve --data ./store")]
+    Serve(Serve),
     /// Show what a store's pipelines cost under Snowflake's billing rules, and how to cut that
     #[command(after_help = "Example: freshet costs --data ./store")]
     Costs(Costs),
@@ -66,6 +72,7 @@ pub struct Check {
 }
 
 #[derive(Args)]
+#[command(mut_arg("url", |url| url.conflicts_with_all(["virtual_time", "memory"])))]
 pub struct Sql {
     /// Scripts to run in order; - is standard input
     #[arg(value_name = "FILE")]
@@ -75,10 +82,6 @@ pub struct Sql {
     #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
     pub commands: Vec<String>,
 
-    /// The store, created if missing [default: a throwaway one]
-    #[arg(long, value_name = "DIR")]
-    pub data: Option<PathBuf>,
-
     /// How results are printed
     #[arg(long, value_enum, default_value_t)]
     pub format: Format,
@@ -86,6 +89,19 @@ pub struct Sql {
     /// Carry on after an error; the exit status is still 1
     #[arg(long)]
     pub keep_going: bool,
+
+    #[command(flatten)]
+    pub store: Store,
+
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+pub struct Store {
+    /// The store, created if missing [default: a throwaway one]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
 
     /// Start a virtual clock at this instant, and move it with CALL SYSTEM$WAIT(...)
     #[arg(long, value_name = "RFC3339", value_parser = parse_instant)]
@@ -96,7 +112,7 @@ pub struct Sql {
     memory: Option<u64>,
 }
 
-impl Sql {
+impl Store {
     pub fn options(&self) -> Options {
         Options {
             data: self.data.clone(),
@@ -105,7 +121,9 @@ impl Sql {
             ..Options::default()
         }
     }
+}
 
+impl Sql {
     /// Whether it was given nothing else to run.
     pub fn reads_standard_input(&self) -> bool {
         self.files.is_empty() && self.commands.is_empty()
@@ -144,6 +162,79 @@ pub struct Load {
     /// Whether dates have the day or the month first [default: detected]
     #[arg(long, value_name = "dmy|mdy", value_parser = parse_order)]
     date_order: Option<DateOrder>,
+
+    #[command(flatten)]
+    pub server: Server,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "On a server")]
+pub struct Server {
+    /// The server, such as http://127.0.0.1:8460; the password is read from FRESHET_PASSWORD
+    #[arg(long, value_name = "URL", conflicts_with = "data")]
+    pub url: Option<String>,
+
+    /// The login name
+    #[arg(long, value_name = "NAME", requires = "url", default_value = "ADMIN")]
+    pub user: String,
+
+    /// It matters once the store has several accounts
+    #[arg(long, value_name = "NAME", requires = "url", default_value = "LOCAL")]
+    pub account: String,
+
+    /// The role [default: the user's]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    pub role: Option<String>,
+
+    /// The database [default: the user's]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    pub database: Option<String>,
+
+    /// The schema [default: the user's]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    pub schema: Option<String>,
+
+    /// The warehouse [default: the user's]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    pub warehouse: Option<String>,
+
+    /// PEM certificates to trust in place of the public authorities
+    #[arg(long, value_name = "FILE", requires = "url")]
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub store: Store,
+
+    /// The address and port; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8460", value_parser = parse_address)]
+    pub listen: SocketAddr,
+
+    /// A folder of this machine that SQL may read and write; may be repeated [default: none]
+    #[arg(long, value_name = "DIR")]
+    pub allow_dir: Vec<PathBuf>,
+
+    /// The PEM certificate chain with which to serve HTTPS
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// End a session that has been silent for so long
+    #[arg(long, value_name = "SECONDS", default_value_t = 14_400, value_parser = value_parser!(u32).range(1..))]
+    pub idle_timeout: u32,
+
+    /// End it sooner if its client has hung up and another waits for its locks
+    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    pub abandon_after: u32,
+
+    /// How long a session token holds until its client must renew it
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600, value_parser = value_parser!(u32).range(1..))]
+    pub token_lifetime: u32,
 }
 
 impl Load {
@@ -156,6 +247,10 @@ impl Load {
             date_order: self.date_order,
         }
     }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("write it like 127.0.0.1:8460")
 }
 
 fn parse_mark(text: &str) -> Result<DecimalMark, &'static str> {

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 
-use freshet_engine::{Engine, Options, maintenance};
+use freshet_engine::{Options, maintenance};
 
 use crate::Failure;
 use crate::arguments::Costs;
 use crate::maintenance::in_use;
 use crate::output::{Format, run_and_print};
+use crate::target::Target;
 
 const SECTIONS: [(&str, &str); 2] = [
     (
@@ -38,12 +39,12 @@ duration that you see on Snowflake, and ALTER ACCOUNT SET CREDIT_PRICE your pric
 pub fn run(Costs { data }: &Costs) -> Result<(), Failure> {
     let at = maintenance::last_use(data)
         .map_err(|error| in_use(error, "SELECT * FROM FRESHET.COSTS.RECOMMENDATIONS"))?;
-    let engine = Engine::open(Options {
+    let mut session = Target::local(Options {
         data: Some(data.clone()),
         virtual_time: Some(at),
         ..Options::default()
     })?;
-    let (mut session, mut out) = (engine.session()?, io::stdout());
+    let mut out = io::stdout();
     writeln!(out, "As of {}, when the store was last in use.", at.iso())?;
     for (title, query) in SECTIONS {
         writeln!(out, "\n{title}")?;
@@ -51,13 +52,10 @@ pub fn run(Costs { data }: &Costs) -> Result<(), Failure> {
             return Err(Failure::Reported);
         }
     }
-    let advice = session.execute(ADVICE)?.into_text()?;
-    writeln!(
-        out,
-        "\nRecommendations{}",
-        if advice.iter().next().is_none() { ": none." } else { "" }
-    )?;
-    for row in advice.iter() {
+    let parts = session.execute(ADVICE)?.rows.collect::<Result<Vec<_>, _>>()?;
+    let advice = Vec::from_iter(parts.iter().flat_map(|rows| rows.iter()));
+    writeln!(out, "\nRecommendations{}", if advice.is_empty() { ": none." } else { "" })?;
+    for row in advice {
         let [Some(code), Some(object), Some(evidence), Some(advice), saving, fix] = row[..] else {
             continue;
         };

@@ -4,10 +4,14 @@ use std::io::{self, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use freshet_base::Error;
+use freshet_engine::LoadReport;
 use freshet_engine::{Engine, Options};
+use freshet_server::LoadRequest;
 
 use crate::Failure;
 use crate::arguments::Load;
+use crate::remote::Remote;
 
 const BETWEEN_UPDATES: Duration = Duration::from_secs(2);
 
@@ -33,7 +37,7 @@ impl Meter {
     }
 }
 
-pub fn run(load: &Load) -> Result<(), Failure> {
+fn load_here(load: &Load) -> Result<LoadReport, Error> {
     let engine = Engine::open(Options { data: load.data.clone(), ..Options::default() })?;
     let meter = Mutex::new(Meter { examined: 0, written: 0, shown_at: Instant::now() });
     let advance = |examined, written| {
@@ -42,8 +46,20 @@ pub fn run(load: &Load) -> Result<(), Failure> {
         }
     };
     let (examined, written) = (|rows| advance(rows, 0), |rows| advance(0, rows));
-    let report =
-        engine.session()?.load_file(&load.file, &load.table, &load.hints(), &examined, &written)?;
+    engine.session()?.load_file(&load.file, &load.table, &load.hints(), &examined, &written)
+}
+
+pub fn run(load: &Load) -> Result<(), Failure> {
+    let report = match Remote::connect(&load.server)? {
+        Some(mut remote) => {
+            let file = load.file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            remote.load(
+                &load.file,
+                &LoadRequest { file, table: load.table.clone(), hints: load.hints() },
+            )?
+        }
+        None => load_here(load)?,
+    };
 
     let (mut out, table) = (io::stdout(), &load.table);
     writeln!(out, "Detected {}.", report.findings.join(", "))?;
@@ -58,7 +74,7 @@ pub fn run(load: &Load) -> Result<(), Failure> {
     let plural = if report.rows == 1 { "" } else { "s" };
     writeln!(out, "Loaded {} row{plural} into {table}.", report.rows)?;
     report.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    if load.data.is_none() {
+    if load.data.is_none() && load.server.url.is_none() {
         eprintln!("warning: nothing was kept, because no --data named a store");
     }
     Ok(())

@@ -7,7 +7,10 @@ mod load;
 mod maintenance;
 mod output;
 mod prompt;
+mod remote;
 mod script;
+mod serve;
+mod target;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -16,6 +19,8 @@ use std::thread;
 use arguments::{Arguments, Command};
 use clap::Parser;
 use freshet_base::{Error, STACK_BYTES};
+use target::Refusal;
+use tracing_subscriber::filter::LevelFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -24,13 +29,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Failure {
     /// The user has been told.
     Reported,
-    Engine(Error),
+    Refused(Refusal),
     Io(io::Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Engine(error)
+        Self::Refused(error.into())
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
     }
 }
 
@@ -42,11 +53,13 @@ impl From<io::Error> for Failure {
 
 fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    tracing_subscriber::fmt()
-        .with_max_level(tracing_subscriber::filter::LevelFilter::WARN)
-        .with_target(false)
-        .with_writer(io::stderr)
-        .init();
+    let log = tracing_subscriber::fmt().with_target(false).with_writer(io::stderr);
+    match command {
+        Command::Serve(_) => {
+            log.json().flatten_event(true).with_max_level(LevelFilter::INFO).init()
+        }
+        _ => log.with_max_level(LevelFilter::WARN).init(),
+    }
     let run = move || match command {
         Command::Demo => demo::run(&mut io::stdout()),
         Command::Sql(sql) if sql.reads_standard_input() && io::stdin().is_terminal() => {
@@ -54,6 +67,7 @@ fn main() -> ExitCode {
         }
         Command::Sql(sql) => script::run(&sql),
         Command::Load(load) => load::run(&load),
+        Command::Serve(serve) => serve::run(&serve),
         Command::Costs(costs) => costs::run(&costs),
         Command::Backup(backup) => maintenance::back_up(&backup),
         Command::Check(check) => maintenance::check(&check),
@@ -65,7 +79,7 @@ fn main() -> ExitCode {
         // Whoever read the output has seen enough, as `head` does.
         Err(Failure::Io(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
         Err(Failure::Io(error)) => eprintln!("error: {error}"),
-        Err(Failure::Engine(error)) => eprintln!("error: {error}"),
+        Err(Failure::Refused(error)) => eprintln!("error: {error}"),
     }
     ExitCode::FAILURE
 }

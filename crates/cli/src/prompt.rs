@@ -2,8 +2,8 @@
 
 use std::{env, io, mem};
 
-use freshet_engine::Engine;
 use freshet_syntax::Splitter;
+use freshet_syntax::redacted;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
@@ -11,13 +11,13 @@ use crate::Failure;
 use crate::arguments::Sql;
 use crate::output::run_and_print;
 use crate::script::warn_of_rollback;
+use crate::target::Target;
 
 const HISTORY_FILE: &str = ".freshet_history";
 const HISTORY_ENTRIES: usize = 1000;
 
 pub fn run(arguments: &Sql) -> Result<(), Failure> {
-    let engine = Engine::open(arguments.options())?;
-    let mut session = engine.session()?;
+    let mut session = Target::of(arguments)?;
     let config = Config::builder().max_history_size(HISTORY_ENTRIES).map_err(io::Error::other)?;
     let mut editor = DefaultEditor::with_config(config.build()).map_err(io::Error::other)?;
     // The prompt works without its history, so errors with that are passed over.
@@ -28,7 +28,7 @@ pub fn run(arguments: &Sql) -> Result<(), Failure> {
         "Freshet {}. End a statement with a semicolon, and leave with Ctrl-D.",
         env!("CARGO_PKG_VERSION")
     );
-    if arguments.data.is_none() {
+    if arguments.store.data.is_none() && arguments.server.url.is_none() {
         eprintln!("This store goes when you leave. Use --data DIR to keep one.");
     }
     let (mut splitter, mut entry) = (Splitter::default(), String::new());
@@ -51,7 +51,7 @@ pub fn run(arguments: &Sql) -> Result<(), Failure> {
         entry += &line;
         let statements = splitter.push(line.as_bytes());
         if !splitter.is_inside_statement() {
-            let _ = editor.add_history_entry(mem::take(&mut entry).trim_end());
+            let _ = editor.add_history_entry(redacted(mem::take(&mut entry).trim_end()));
             let _ = history.as_ref().map(|file| editor.append_history(file));
         }
         for statement in statements {

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use freshet_engine::{Engine, Session};
 use freshet_syntax::Splitter;
 
 use crate::Failure;
 use crate::arguments::{Sql, is_standard_input};
 use crate::output::run_and_print;
+use crate::target::Target;
 
 struct Script<'a> {
     name: String,
@@ -30,8 +30,7 @@ pub fn run(arguments: &Sql) -> Result<(), Failure> {
         scripts.push(open(Path::new("-"))?);
     }
 
-    let engine = Engine::open(arguments.options())?;
-    let (mut session, mut all_succeeded) = (engine.session()?, true);
+    let (mut session, mut all_succeeded) = (Target::of(arguments)?, true);
     for script in scripts {
         if all_succeeded || arguments.keep_going {
             all_succeeded &= run_script(script, &mut session, arguments)?;
@@ -41,7 +40,7 @@ pub fn run(arguments: &Sql) -> Result<(), Failure> {
     if all_succeeded { Ok(()) } else { Err(Failure::Reported) }
 }
 
-pub fn warn_of_rollback(session: &Session) {
+pub fn warn_of_rollback(session: &Target) {
     if session.in_transaction() {
         eprintln!("warning: the open transaction was rolled back, because no COMMIT ended it");
     }
@@ -63,9 +62,9 @@ fn open(file: &Path) -> io::Result<Script<'static>> {
 /// Runs each statement as soon as its semicolon has arrived. Returns whether all succeeded.
 fn run_script(
     Script { name, mut text }: Script,
-    session: &mut Session,
+    session: &mut Target,
     arguments: &Sql,
-) -> io::Result<bool> {
+) -> Result<bool, Failure> {
     let (mut splitter, mut all_succeeded) = (Splitter::default(), true);
     loop {
         let bytes = text.fill_buf()?;

@@ -1,14 +1,15 @@
 //! What the binder asks of its caller.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use freshet_base::{Error, Name, ObjectName, QualifiedName, QueryId, Result, Timestamp};
+use freshet_base::{Error, Name, ObjectId, ObjectName, QualifiedName, QueryId, Result, Timestamp};
 use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType, TimeZone};
+use parking_lot::Mutex;
 
 use crate::{BoundQuery, Constant, SystemFunction};
 
@@ -21,7 +22,19 @@ pub trait Environment {
 
     fn table(&mut self, name: &ObjectName) -> Result<Table>;
 
-    /// Asked between the two above. `None` unless it names a stream.
+    /// Asked for a name that has given a table or a view.
+    fn policies(&mut self, _name: &ObjectName) -> Result<Policies> {
+        Ok(Policies::default())
+    }
+
+    /// The names that follow are in the text of `definition`, until [`Self::leave`].
+    fn enter(&mut self, _definition: ObjectId) -> Result<()> {
+        Ok(())
+    }
+
+    fn leave(&mut self) {}
+
+    /// Asked between `view` and `table`. `None` unless it names a stream.
     fn stream(&mut self, _name: &ObjectName) -> Result<Option<(ObjectName, BoundQuery)>> {
         Ok(None)
     }
@@ -98,8 +111,36 @@ pub struct Table {
     pub provider: Arc<dyn TableProvider>,
 }
 
-pub struct SqlView {
+/// Where the text of a view, a function or a policy is from.
+#[derive(Clone)]
+pub struct Home {
+    pub id: ObjectId,
+    /// Its text names objects from here.
     pub name: QualifiedName,
+    pub account: Name,
+    /// Whoever asks may not know its text, so no error may quote that.
+    pub is_secret: bool,
+}
+
+/// Those of one table or view.
+#[derive(Default)]
+pub struct Policies {
+    pub rows: Option<AppliedPolicy>,
+    /// Each is for the first of its columns.
+    pub masks: Vec<AppliedPolicy>,
+}
+
+pub struct AppliedPolicy {
+    pub function: SqlFunction,
+    /// The place of the column for each parameter.
+    pub columns: Vec<usize>,
+}
+
+pub struct SqlView {
+    /// As its reader knows it.
+    pub name: QualifiedName,
+    pub home: Home,
+    pub secure: bool,
     /// As they were at CREATE.
     pub columns: Vec<Name>,
     /// Otherwise its query must still give those names.
@@ -109,7 +150,7 @@ pub struct SqlView {
 
 /// A function whose body is SQL. The binder puts the body in the place of each call.
 pub struct SqlFunction {
-    pub name: QualifiedName,
+    pub home: Home,
     pub parameters: Vec<Column>,
     pub returns: Returns,
     /// An expression or a query.
@@ -167,10 +208,37 @@ pub struct Context {
     pub account: Name,
     pub user: Name,
     pub role: Name,
+    /// The primary and the secondary ones, with all that they inherit.
+    pub roles: Vec<Name>,
+    pub session: Option<ObjectId>,
     pub database: Option<Name>,
     pub schema: Option<Name>,
     pub warehouse: Option<Name>,
-    /// The session's earlier statements, oldest first.
-    pub query_ids: Vec<QueryId>,
+    pub query_ids: QueryIds,
     pub variables: BTreeMap<Name, Constant>,
+}
+
+/// The latest of a session's earlier statements. Clones are one list.
+#[derive(Clone, Debug, Default)]
+pub struct QueryIds(Arc<Mutex<(usize, VecDeque<QueryId>)>>);
+
+impl QueryIds {
+    const MOST: usize = 10_000;
+
+    pub fn push(&self, id: QueryId) {
+        let (forgotten, ids) = &mut *self.0.lock();
+        ids.push_back(id);
+        *forgotten += ids.drain(..ids.len().saturating_sub(Self::MOST)).count();
+    }
+
+    /// A positive place counts from the session's first statement, and a negative one from its last.
+    pub fn at(&self, place: i64) -> Option<QueryId> {
+        let ((forgotten, ids), count) = (&*self.0.lock(), place.unsigned_abs() as usize);
+        ids.get(if place < 0 {
+            ids.len().checked_sub(count)?
+        } else {
+            count.checked_sub(forgotten + 1)?
+        })
+        .copied()
+    }
 }

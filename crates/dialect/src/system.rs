@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SystemFunction {
     BackUp,
+    CancelAllQueries,
+    Wait,
     CancelQuery,
     CheckStore,
     CleanUp,
@@ -21,6 +23,8 @@ impl SystemFunction {
         use SystemFunction::*;
         let all = [
             BackUp,
+            CancelAllQueries,
+            Wait,
             CancelQuery,
             CheckStore,
             CleanUp,
@@ -38,6 +42,8 @@ impl SystemFunction {
     pub fn name(self) -> &'static str {
         match self {
             Self::BackUp => "SYSTEM$BACKUP",
+            Self::CancelAllQueries => "SYSTEM$CANCEL_ALL_QUERIES",
+            Self::Wait => "SYSTEM$WAIT",
             Self::CheckStore => "SYSTEM$CHECK_STORE",
             Self::CleanUp => "SYSTEM$CLEAN_UP",
             Self::StreamHasData => "SYSTEM$STREAM_HAS_DATA",

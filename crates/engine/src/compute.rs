@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, Result};
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, Privilege, Result, system_role};
 use freshet_catalog::{Definition, Object, ObjectChange};
 use freshet_cost::Credits;
 use freshet_execute::Executor;
@@ -15,8 +15,17 @@ use crate::statements::ddl::{Draft, Intent};
 use crate::{QueryResult, Session};
 
 impl Session {
-    pub(crate) fn current_warehouse(&self) -> Option<Arc<Object>> {
-        self.resolver().resolve(ObjectKind::Warehouse, &self.warehouse.clone()?.into()).ok()
+    /// Fails if the session has one that it may not use.
+    pub(crate) fn current_warehouse(&self) -> Result<Option<Arc<Object>>> {
+        let found = self.warehouse.clone().map(|name| {
+            self.resolver().resolve_for(Privilege::Usage, ObjectKind::Warehouse, &name.into())
+        });
+        found.transpose().map_err(|error| {
+            Error::new(
+                Code::WAREHOUSE_SUSPENDED,
+                format!("No active warehouse selected in the current session. {}", error.message()),
+            )
+        })
     }
 
     /// The statement will read `tables`, or else touch other stored rows or files.
@@ -34,7 +43,7 @@ impl Session {
         tally.footprint.read.sort_unstable();
         tally.footprint.read.dedup();
         if tally.lease.is_none()
-            && let Some(warehouse) = self.current_warehouse()
+            && let Some(warehouse) = self.current_warehouse()?
         {
             let (interrupt, patience) =
                 (&self.executor.interrupt, self.parameters.queued_timeout());
@@ -56,12 +65,13 @@ impl Session {
             .clone()
             .or(self.warehouse.clone().map(Into::into))
             .ok_or_else(no_current)?;
-        let (warehouses, id) = match self.resolver().resolve(ObjectKind::Warehouse, &name) {
-            Err(error) if control.if_exists && error.is_missing_object() => {
-                return QueryResult::done();
-            }
-            found => (&self.services.warehouses, found?.id),
-        };
+        let (warehouses, id) =
+            match self.resolver().resolve_for(Privilege::Operate, ObjectKind::Warehouse, &name) {
+                Err(error) if control.if_exists && error.is_missing_object() => {
+                    return QueryResult::done();
+                }
+                found => (&self.services.warehouses, found?.id),
+            };
         let invalid = |code, what: &str| {
             Err(Error::new(code, format!("Invalid state. Warehouse '{name}' cannot be {what}.")))
         };
@@ -84,6 +94,7 @@ impl Session {
     }
 
     fn monitor_named(&self, name: &Option<Name>) -> Result<Option<ObjectId>> {
+        self.resolver().require_role(system_role::ACCOUNTADMIN, "assign a resource monitor")?;
         name.clone()
             .map(|name| Ok(self.resolver().resolve(ObjectKind::ResourceMonitor, &name.into())?.id))
             .transpose()
@@ -144,6 +155,7 @@ impl Session {
         changes: &[AccountSetting],
         intent: Intent,
     ) -> Result<Draft> {
+        self.resolver().require_role(system_role::ACCOUNTADMIN, "alter the account")?;
         let id = self.principal.account;
         let (mut draft, objects) = (self.locked_draft(&[id], intent)?, self.resolver().objects);
         let mut settings = objects.account_settings(id);

@@ -1,16 +1,17 @@
 //! An open store, and the services that all its sessions share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 use freshet_base::{
-    Clock, Interrupt, Name, ObjectId, ObjectKind, Result, STACK_BYTES, Sizes, Timestamp,
-    WarehouseSettings,
+    Clock, Interrupt, Name, ObjectId, ObjectKind, Result, STACK_BYTES, SecondaryRoles, Sizes,
+    Timestamp, system_role,
 };
 use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
+use freshet_load::Fence;
 use freshet_refresh::Refresher;
 use freshet_storage::{CacheBudget, Patience, Store, Transaction};
 use freshet_warehouse::Warehouses;
@@ -18,17 +19,14 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::Session;
+use crate::access::{ADMIN, DATABASE, WAREHOUSE};
 use crate::background::Background;
+use crate::past_results::Results;
 use crate::pipes::Watches;
 use crate::queries::RunningQueries;
 use crate::tasks::RunningTasks;
 
-const ACCOUNT: &str = "LOCAL";
-const USER: &str = "ADMIN";
 pub const SYSTEM_USER: &str = "SYSTEM";
-const ROLE: &str = "ACCOUNTADMIN";
-const DATABASE: &str = "MAIN";
-const WAREHOUSE: &str = "COMPUTE_WH";
 /// Every new database has this schema.
 pub const PUBLIC: &str = "PUBLIC";
 
@@ -45,12 +43,25 @@ pub struct Options {
     /// Where a virtual clock starts. Without one, the system's clock.
     pub virtual_time: Option<Timestamp>,
     pub sizes: Sizes,
+    /// For a server: the only folders that SQL may reach. `None` allows any.
+    pub allowed_folders: Option<Vec<PathBuf>>,
 }
 
 /// Dropping it stops the background work. The store closes with the last session.
 pub struct Engine {
     _background: Option<Background>,
-    services: Arc<Services>,
+    pub(crate) services: Arc<Services>,
+}
+
+/// Counts of dynamic tables, over all accounts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pulse {
+    pub dynamic_tables: i64,
+    pub suspended: i64,
+    /// Beyond their own target lag.
+    pub late: i64,
+    pub failing: i64,
+    pub refreshing: i64,
 }
 
 pub(crate) struct Services {
@@ -60,6 +71,8 @@ pub(crate) struct Services {
     pub store: Arc<Store>,
     pub queries: RunningQueries,
     pub tasks: RunningTasks,
+    pub results: Results,
+    pub fence: Option<Arc<Fence>>,
     pub pipes: Watches,
     /// Its thread, on the system's clock.
     pub scheduler: OnceLock<Thread>,
@@ -92,11 +105,17 @@ impl Engine {
         let budget = CacheBudget { memory_bytes: for_caches, disk_bytes };
         let store = Arc::new(Store::open(&folder, clock.clone(), budget, options.sizes)?);
         store.sweep()?;
+        let fence = options
+            .allowed_folders
+            .map(|allowed| Fence::new(&allowed, &folder).map(Arc::new))
+            .transpose()?;
         let executor = Executor::new(for_execution as usize, store.scratch_folder())?;
         let warehouses = Warehouses::open(store.clone())?;
         let refresher = Refresher::new(store.clone(), executor.clone(), warehouses.clone());
         let (queries, tasks, pipes, scheduler, cleaned_at, measuring, closing) = Default::default();
         let services = Arc::new(Services {
+            results: Results::default(),
+            fence,
             refresher,
             warehouses,
             measuring,
@@ -110,7 +129,7 @@ impl Engine {
             closing,
             _throwaway: throwaway,
         });
-        services.account()?;
+        services.first_account()?;
         services
             .warehouses
             .update(|meter| meter.stored_until = meter.stored_until.or(Some(clock.now())));
@@ -122,35 +141,72 @@ impl Engine {
 
     /// A session of the administrator, in the database, schema and warehouse of a new store.
     pub fn session(&self) -> Result<Session> {
-        let principal =
-            Principal { account: self.services.account()?, role: Name::exact(ROLE), session: None };
+        let (account, admin) = (self.services.first_account()?, Name::exact(ADMIN));
+        let user = self
+            .services
+            .store
+            .catalog()
+            .objects()
+            .child(Some(account), ObjectKind::User, &admin)
+            .map(|it| it.id);
+        let principal = Principal {
+            user,
+            secondary_roles: SecondaryRoles::All,
+            ..Principal::of_role(account, Name::exact(system_role::ACCOUNTADMIN))
+        };
         let namespace =
             Namespace { database: Some(Name::exact(DATABASE)), schema: Some(Name::exact(PUBLIC)) };
-        let mut session = self.services.session(USER, principal, namespace);
+        let mut session = self.services.session(admin, principal, namespace);
         session.warehouse = Some(Name::exact(WAREHOUSE));
         session.update_context();
         Ok(session)
+    }
+
+    /// For files that a server keeps only for a moment.
+    pub fn scratch_folder(&self) -> &Path {
+        self.services.store.scratch_folder()
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        let (catalog, now) = (self.services.store.catalog(), self.services.clock().now());
+        let (objects, mut pulse) = (catalog.objects(), Pulse::default());
+        for (id, table) in
+            objects.iter().filter_map(|it| Some((it.id, it.as_dynamic_table().ok()?)))
+        {
+            let progress = catalog.progress(id).unwrap_or_default();
+            let due = progress
+                .contents
+                .as_ref()
+                .zip(table.target_lag.and_then(|lag| lag.duration()))
+                .map(|(it, lag)| it.data_timestamp + lag);
+            pulse.dynamic_tables += 1;
+            pulse.suspended += i64::from(table.suspension.is_some());
+            pulse.late += i64::from(table.suspension.is_none() && due.is_some_and(|due| due < now));
+            pulse.failing += i64::from(progress.outcome.as_ref().is_some_and(|it| it.is_failure()));
+        }
+        Pulse { refreshing: self.services.refresher.underway().len() as i64, ..pulse }
     }
 }
 
 impl Services {
     pub fn session(
         self: &Arc<Self>,
-        user: &str,
+        user: Name,
         principal: Principal,
         namespace: Namespace,
     ) -> Session {
-        let context = Context {
-            account: Name::exact(ACCOUNT),
-            user: Name::exact(user),
-            ..Context::default()
-        };
+        let account = self
+            .store
+            .catalog()
+            .objects()
+            .get(principal.account)
+            .map(|it| it.name.clone())
+            .unwrap_or_default();
+        let session = Some(self.store.catalog().new_object_id());
+        let context = Context { account, user, session, ..Context::default() };
         Session {
             services: self.clone(),
-            principal: Principal {
-                session: Some(self.store.catalog().new_object_id()),
-                ..principal
-            },
+            principal: Principal { session, ..principal },
             namespace,
             warehouse: None,
             transaction: None,
@@ -161,6 +217,10 @@ impl Services {
             parameters: Default::default(),
             results: Default::default(),
             supposed: None,
+            chain: Vec::new(),
+            is_fork: false,
+            client_moves_files: false,
+            transfer: None,
         }
     }
 
@@ -168,7 +228,7 @@ impl Services {
     pub fn session_of(self: &Arc<Self>, object: &Object, patience: Patience) -> Result<Session> {
         let Resolver { principal, namespace, .. } =
             Resolver::for_owner_of(&self.store.catalog().objects(), object)?;
-        let mut session = self.session(SYSTEM_USER, principal, namespace);
+        let mut session = self.session(Name::exact(SYSTEM_USER), principal, namespace);
         session.executor.interrupt = patience.interrupt.clone();
         session.patience = patience;
         session.update_context();
@@ -187,7 +247,7 @@ impl Services {
         definition: Definition,
     ) -> Object {
         let (id, created_at) = (self.store.catalog().new_object_id(), self.clock().now());
-        let (lifetime, (clone_group, comment, tags, options)) =
+        let (lifetime, (clone_group, comment, tags, options, row_policy)) =
             (Lifetime::Permanent, Default::default());
         Object {
             id,
@@ -200,6 +260,7 @@ impl Services {
             tags,
             lifetime,
             options,
+            row_policy,
             definition,
         }
     }
@@ -215,28 +276,6 @@ impl Services {
         let objects = self.store.catalog().objects();
         let temporary = objects.iter().filter(|object| object.session().is_some_and(&ended));
         self.commit_objects(temporary.map(|object| ObjectChange::Drop(object.id)))
-    }
-
-    /// Creates it, with what a new store has, if this is a new store.
-    fn account(&self) -> Result<ObjectId> {
-        if let Some(account) =
-            self.store.catalog().objects().child(None, ObjectKind::Account, &Name::exact(ACCOUNT))
-        {
-            return Ok(account.id);
-        }
-        let mut transaction = Transaction::default();
-        let mut create = |parent, name, definition| {
-            let object =
-                Arc::new(self.new_object(parent, Name::exact(name), Name::exact(ROLE), definition));
-            transaction.catalog.objects.push(ObjectChange::Create(object.clone()));
-            object.id
-        };
-        let account = create(None, ACCOUNT, Definition::Account(Default::default()));
-        let database = create(Some(account), DATABASE, Definition::Database);
-        create(Some(database), PUBLIC, Definition::Schema);
-        let settings = WarehouseSettings { initially_suspended: true, ..Default::default() };
-        create(Some(account), WAREHOUSE, Definition::Warehouse(settings));
-        self.store.commit(transaction).map(|()| account)
     }
 }
 

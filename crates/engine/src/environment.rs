@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Progression, Result, Timestamp};
+use freshet_base::{
+    Code, Error, ObjectId, ObjectKind, ObjectName, Privilege, Progression, Result, Timestamp,
+};
 use freshet_catalog::{
     ColumnDefault, Definition, LoadedFile, Object, Reach, Resolver, TableColumn,
 };
 use freshet_dialect::{
-    Argument, Binder, BoundQuery, Context, DefaultValue, Environment, Moment, Sequence,
+    Argument, Binder, BoundQuery, Context, DefaultValue, Environment, Moment, Policies, Sequence,
     SqlFunction, SqlView, StageScan, SystemFunction, Table,
 };
-use freshet_refresh::{Region, find_function, find_view, sql_functions, sql_view};
+use freshet_refresh::{Region, find_function, find_view, policies_of, sql_functions, sql_view};
 use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
 use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType};
@@ -34,16 +36,15 @@ pub struct View<'a> {
     pub transaction: Option<&'a Transaction>,
     pub context: Arc<Context>,
     pub session: &'a Session,
+    /// Binding then has no effect.
+    pub only_describes: bool,
 }
 
 impl Session {
     pub(crate) fn view<'a>(&'a self, transaction: Option<&'a Transaction>) -> View<'a> {
         let store = &*self.services.store;
         let snapshot = store.snapshot();
-        let resolver = Resolver {
-            objects: self.supposed.clone().unwrap_or(snapshot.objects),
-            ..self.resolver()
-        };
+        let resolver = self.resolver_among(self.supposed.clone().unwrap_or(snapshot.objects));
         View {
             store,
             resolver,
@@ -52,6 +53,7 @@ impl Session {
             transaction,
             context: self.context.clone(),
             session: self,
+            only_describes: false,
         }
     }
 }
@@ -66,6 +68,9 @@ impl View<'_> {
 
     pub fn version(&self, table: &Object) -> Result<Arc<Version>> {
         match (self.reading, self.transaction) {
+            (Reading::Past(_), _) if !self.resolver.outermost().is_local(table) => {
+                Err(Error::unsupported("Time Travel on shared data"))
+            }
             (Reading::Past(at), _) => {
                 self.require_past(&self.resolver.objects, table, at, Reach::TimeTravel)?;
                 self.store.version(table.id, at)
@@ -125,7 +130,7 @@ impl View<'_> {
     pub fn table_of(&self, table: &Object, scan: TableScan) -> Result<Table> {
         self.session.needs_warehouse([table.id]);
         Ok(Table {
-            name: (&self.resolver.objects.qualified_name(table)?).into(),
+            name: (&self.resolver.name_of(table)?).into(),
             columns: table.columns().iter().map(|column| column.to_column()).collect(),
             provider: Arc::new(scan),
         })
@@ -142,7 +147,23 @@ impl Environment for View<'_> {
         function: SystemFunction,
         arguments: &[String],
     ) -> Result<Option<String>> {
-        self.session.system_function(function, arguments)
+        // It would run with the rights of whoever reads that definition.
+        if self
+            .resolver
+            .entered()
+            .filter_map(|id| self.resolver.objects.get(id))
+            .any(|it| !self.resolver.outermost().owns(it))
+        {
+            return Err(Error::unsupported(format!(
+                "{} in another role's view or function",
+                function.name()
+            )));
+        }
+        if self.only_describes {
+            Ok(None)
+        } else {
+            self.session.system_function(function, arguments)
+        }
     }
 
     fn frozen_flag(&mut self, table: &ObjectName) -> Result<Option<Expr>> {
@@ -154,9 +175,25 @@ impl Environment for View<'_> {
     }
 
     fn view(&mut self, name: &ObjectName) -> Result<Option<SqlView>> {
-        find_view(&self.resolver, name)
-            .map(|view| sql_view(&self.resolver.objects, &view))
-            .transpose()
+        find_view(&self.resolver, name).map(|view| sql_view(&self.resolver, &view)).transpose()
+    }
+
+    fn policies(&mut self, name: &ObjectName) -> Result<Policies> {
+        match self.resolver.find(ObjectKind::Table, name) {
+            Ok(Some(table)) if self.session.piped(name).is_none() => {
+                policies_of(&self.resolver, &table)
+            }
+            // It is one of the system's views.
+            _ => Ok(Policies::default()),
+        }
+    }
+
+    fn enter(&mut self, definition: ObjectId) -> Result<()> {
+        self.resolver.enter(definition)
+    }
+
+    fn leave(&mut self) {
+        self.resolver.leave();
     }
 
     fn stream(&mut self, name: &ObjectName) -> Result<Option<(ObjectName, BoundQuery)>> {
@@ -179,11 +216,11 @@ impl Environment for View<'_> {
 
     fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
         let function = find_function(&self.resolver, name);
-        function.map_or(Ok(Vec::new()), |function| sql_functions(&self.resolver.objects, &function))
+        function.map_or(Ok(Vec::new()), |function| sql_functions(&self.resolver, &function))
     }
 
     fn sequence(&mut self, name: &ObjectName) -> Result<Sequence> {
-        let object = self.resolver.resolve(ObjectKind::Sequence, name)?;
+        let object = self.resolver.resolve_for(Privilege::Usage, ObjectKind::Sequence, name)?;
         match object.definition {
             Definition::Sequence(values) => Ok(self.counter(object.id, values)),
             _ => Err(object.is_not(ObjectKind::Sequence)),
@@ -191,7 +228,7 @@ impl Environment for View<'_> {
     }
 
     fn table(&mut self, name: &ObjectName) -> Result<Table> {
-        if let Some(result) = self.session.results.piped(name) {
+        if let Some(result) = self.session.piped(name) {
             return result.into_table(name);
         }
         if name.containers.last().is_some_and(|schema| schema.as_str() == INFORMATION_SCHEMA) {
@@ -201,7 +238,7 @@ impl Environment for View<'_> {
         if let Some((name, read)) = system_view(&self.resolver, name)? {
             return read(self)?.into_table(&name);
         }
-        let table = self.resolver.resolve(ObjectKind::Table, name)?;
+        let table = self.resolver.resolve_for(Privilege::Select, ObjectKind::Table, name)?;
         table.expect(ObjectKind::Table)?;
         require_initialized(&table, name)?;
         let (version, layout) = (self.version(&table)?, layout_of(table.columns()));
@@ -225,7 +262,7 @@ impl Environment for View<'_> {
                 Err(Error::compilation(Code::UNKNOWN_FUNCTION, message))
             }
             None if name.name.as_str() == RESULT_SCAN => {
-                self.session.results.scan(&self.context.query_ids, &arguments)?.into_table(name)
+                self.result_scan(&arguments)?.into_table(name)
             }
             None => files::table_function(self, name, arguments),
         }

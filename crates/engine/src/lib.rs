@@ -7,8 +7,10 @@
 //!
 //! Internal to Freshet: no stable API.
 
+mod access;
 mod background;
 mod compute;
+mod connection;
 mod costs;
 mod engine;
 mod environment;
@@ -19,6 +21,7 @@ pub mod maintenance;
 mod monitoring;
 mod parameters;
 mod past_results;
+mod pieces;
 mod pipes;
 mod queries;
 mod result;
@@ -26,6 +29,12 @@ mod session;
 mod statements;
 mod tasks;
 
-pub use engine::{Engine, Options};
+pub use access::SignIn;
+pub use connection::{Answer, Connection, Request, SessionState};
+pub use engine::{Engine, Options, Pulse};
+pub use files::{LoadReport, Transfer, report_downloads, report_uploads};
+pub use listings::internal_name;
+pub use past_results::{Identity, Kept, Recent};
+pub use pieces::Piece;
 pub use result::{QueryResult, TextRows};
 pub use session::Session;

@@ -18,6 +18,7 @@ enum Support {
     Idle,
 }
 
+const AUTOCOMMIT: &str = "AUTOCOMMIT";
 const LOCK_TIMEOUT: &str = "LOCK_TIMEOUT";
 const QUERY_TAG: &str = "QUERY_TAG";
 const QUEUED_TIMEOUT: &str = "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS";
@@ -25,27 +26,42 @@ const STATEMENT_TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
 const TIMEZONE: &str = "TIMEZONE";
 
 /// Each with its default, in the order of SHOW.
-const PARAMETERS: [(&str, &str, Support); 24] = [
+const PARAMETERS: [(&str, &str, Support); 39] = [
     ("ABORT_DETACHED_QUERY", "false", Support::Idle),
-    ("AUTOCOMMIT", "true", Support::Fixed),
+    (AUTOCOMMIT, "true", Support::Honoured),
     ("BINARY_INPUT_FORMAT", "HEX", Support::Fixed),
     ("BINARY_OUTPUT_FORMAT", "HEX", Support::Fixed),
-    ("CLIENT_SESSION_KEEP_ALIVE", "false", Support::Idle),
+    ("CLIENT_METADATA_REQUEST_USE_CONNECTION_CTX", "false", Support::Idle),
+    ("CLIENT_PREFETCH_THREADS", "4", Support::Honoured),
+    ("CLIENT_RESULT_CHUNK_SIZE", "160", Support::Idle),
+    ("CLIENT_SESSION_KEEP_ALIVE", "false", Support::Honoured),
+    ("CLIENT_SESSION_KEEP_ALIVE_HEARTBEAT_FREQUENCY", "3600", Support::Honoured),
+    ("CLIENT_TELEMETRY_ENABLED", "false", Support::Idle),
+    ("CLIENT_TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_LTZ", Support::Idle),
     ("DATE_INPUT_FORMAT", "AUTO", Support::Fixed),
     ("DATE_OUTPUT_FORMAT", "YYYY-MM-DD", Support::Fixed),
     ("ERROR_ON_NONDETERMINISTIC_MERGE", "true", Support::Fixed),
     ("ERROR_ON_NONDETERMINISTIC_UPDATE", "false", Support::Fixed),
+    ("JSON_INDENT", "2", Support::Idle),
+    ("JS_TREAT_INTEGER_AS_BIGINT", "false", Support::Honoured),
     (LOCK_TIMEOUT, "60", Support::Honoured),
+    ("MULTI_STATEMENT_COUNT", "1", Support::Honoured),
+    ("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "ARROW", Support::Honoured),
     (QUERY_TAG, "", Support::Honoured),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "false", Support::Fixed),
     ("ROWS_PER_RESULTSET", "0", Support::Fixed),
     (QUEUED_TIMEOUT, "0", Support::Honoured),
     (STATEMENT_TIMEOUT, "0", Support::Honoured),
     ("TIMESTAMP_INPUT_FORMAT", "AUTO", Support::Fixed),
+    ("TIMESTAMP_LTZ_OUTPUT_FORMAT", "", Support::Fixed),
+    ("TIMESTAMP_NTZ_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3", Support::Fixed),
+    ("TIMESTAMP_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3 TZHTZM", Support::Fixed),
     ("TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_NTZ", Support::Fixed),
+    ("TIMESTAMP_TZ_OUTPUT_FORMAT", "", Support::Fixed),
     (TIMEZONE, "UTC", Support::Honoured),
     ("TIME_INPUT_FORMAT", "AUTO", Support::Fixed),
     ("TIME_OUTPUT_FORMAT", "HH24:MI:SS", Support::Fixed),
+    ("TRANSACTION_DEFAULT_ISOLATION_LEVEL", "READ COMMITTED", Support::Fixed),
     ("TWO_DIGIT_CENTURY_START", "1970", Support::Fixed),
     ("USE_CACHED_RESULT", "true", Support::Idle),
     ("WEEK_OF_YEAR_POLICY", "0", Support::Fixed),
@@ -55,6 +71,12 @@ const PARAMETERS: [(&str, &str, Support); 24] = [
 /// Those that the session has set.
 #[derive(Clone, Default)]
 pub struct Parameters(BTreeMap<&'static str, String>);
+
+/// Clients send others too, of their own.
+pub fn known(settings: &[(String, String)]) -> Vec<(String, Option<String>)> {
+    let settings = settings.iter().map(|(name, value)| (name.to_uppercase(), Some(value.clone())));
+    settings.filter(|(name, _)| PARAMETERS.iter().any(|(known, ..)| known == name)).collect()
+}
 
 impl Parameters {
     /// `None` restores the default.
@@ -72,6 +94,20 @@ impl Parameters {
                 );
                 return Err(Error::compilation(Code::INVALID_VALUE, message));
             }
+            Some(value) if default.parse::<bool>().is_ok() => {
+                let invalid = |_| {
+                    Error::compilation(
+                        Code::INVALID_VALUE,
+                        format!(
+                            "invalid value '{value}' for parameter '{name}': expected TRUE or FALSE."
+                        ),
+                    )
+                };
+                self.0.insert(
+                    name,
+                    value.to_lowercase().parse::<bool>().map_err(invalid)?.to_string(),
+                )
+            }
             Some(value) => self.0.insert(name, value.to_owned()),
             None => self.0.remove(name),
         };
@@ -80,6 +116,15 @@ impl Parameters {
 
     pub fn time_zone(&self) -> Result<TimeZone> {
         self.0.get(TIMEZONE).map_or(Ok(TimeZone::UTC), |name| TimeZone::parse(name))
+    }
+
+    pub fn autocommit(&self) -> bool {
+        self.value(AUTOCOMMIT) == "true"
+    }
+
+    /// `None` if it has its default.
+    pub fn stated(&self, name: &str) -> Option<String> {
+        self.0.get(name).cloned()
     }
 
     pub fn query_tag(&self) -> &str {
@@ -102,7 +147,7 @@ impl Parameters {
         Duration::from_secs(self.value(name).parse().unwrap_or_default())
     }
 
-    fn value(&self, name: &str) -> &str {
+    pub fn value(&self, name: &str) -> &str {
         let default =
             || PARAMETERS.iter().find(|(known, ..)| *known == name).map(|(_, default, _)| *default);
         self.0.get(name).map(String::as_str).or_else(default).unwrap_or_default()

@@ -1,53 +1,107 @@
-//! The results of a session's earlier statements, for RESULT_SCAN and `->>`.
+//! The results of earlier statements, for RESULT_SCAN and for clients that fetch them later.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
 
-use datafusion::arrow::array::RecordBatch;
-use freshet_base::{Code, Error, ObjectName, QueryId, Result};
+use freshet_base::{Code, Error, ObjectId, QueryId, Result};
+use freshet_catalog::{Resolver, Rights};
 use freshet_dialect::Argument;
+use parking_lot::Mutex;
 
 use crate::QueryResult;
+use crate::environment::View;
 
 pub const RESULT_SCAN: &str = "RESULT_SCAN";
 
-/// The oldest results are forgotten beyond these. The latest is always kept.
-const MAX_BYTES: usize = 64 << 20;
-const MAX_RESULTS: usize = 1000;
-
-#[derive(Default)]
-pub struct PastResults {
-    /// Oldest first, each with its size.
-    kept: VecDeque<(QueryId, QueryResult, usize)>,
-    bytes: usize,
-    /// Of the chain that is running.
-    pub chain: Vec<QueryResult>,
+/// Who has run a statement, and with which roles.
+#[derive(Clone)]
+pub struct Identity {
+    account: ObjectId,
+    user: Option<ObjectId>,
+    rights: Arc<Rights>,
 }
 
-impl PastResults {
-    pub fn keep(&mut self, id: QueryId, result: &QueryResult) {
-        let bytes = result.batches.iter().map(RecordBatch::get_array_memory_size).sum();
-        self.bytes += bytes;
-        while (self.bytes > MAX_BYTES || self.kept.len() >= MAX_RESULTS)
-            && let Some((.., freed)) = self.kept.pop_front()
-        {
-            self.bytes -= freed;
+impl Identity {
+    pub(crate) fn of(resolver: &Resolver) -> Self {
+        Self {
+            account: resolver.principal.account,
+            user: resolver.principal.user,
+            rights: resolver.rights.clone(),
         }
-        self.kept.push_back((id, result.clone(), bytes));
     }
 
-    /// The result that `$n` names in a chain.
-    pub fn piped(&self, name: &ObjectName) -> Option<QueryResult> {
-        let back: usize = name.name.as_str().strip_prefix('$')?.parse().ok()?;
-        let place = self.chain.len().checked_sub(back).filter(|_| name.containers.is_empty())?;
-        self.chain.get(place).cloned()
+    /// Whether it may see what `other` was given: it is the same user, with no role fewer.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.account, self.user) == (other.account, other.user)
+            && self.rights.roles.is_superset(&other.rights.roles)
+    }
+}
+
+pub struct Kept {
+    pub id: QueryId,
+    pub result: QueryResult,
+    owner: Identity,
+    registry: Results,
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.registry.0.lock().remove(&self.id);
+    }
+}
+
+/// All that anybody still holds.
+#[derive(Clone, Default)]
+pub(crate) struct Results(Arc<Mutex<HashMap<QueryId, Weak<Kept>>>>);
+
+impl Results {
+    pub fn register(&self, id: QueryId, owner: Identity, result: QueryResult) -> Arc<Kept> {
+        let kept = Arc::new(Kept { id, result, owner, registry: self.clone() });
+        self.0.lock().insert(id, Arc::downgrade(&kept));
+        kept
     }
 
-    /// The argument is a query id, or else a place among `ids` as for LAST_QUERY_ID.
-    pub fn scan(&self, ids: &[QueryId], arguments: &[Argument]) -> Result<QueryResult> {
-        let at = |place: i64| {
-            let index = if place < 0 { (ids.len() as i64).checked_add(place)? } else { place - 1 };
-            ids.get(usize::try_from(index).ok()?).map(QueryId::to_string)
-        };
+    fn get(&self, id: QueryId) -> Option<Arc<Kept>> {
+        self.0.lock().get(&id)?.upgrade()
+    }
+}
+
+/// The latest holders of results, within a bound on their number and on their memory and disk.
+/// The very latest is always among them.
+pub struct Recent<T> {
+    /// Oldest first, each with its bytes in memory and on disk.
+    items: VecDeque<(T, [usize; 2])>,
+    bytes: [usize; 2],
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self { items: VecDeque::new(), bytes: [0; 2] }
+    }
+}
+
+impl<T> Recent<T> {
+    const MOST_ITEMS: usize = 1000;
+    const MOST_BYTES: [usize; 2] = [64 << 20, 16 << 30];
+
+    pub fn push(&mut self, item: T, results: &[QueryResult]) {
+        let sizes = results.iter().map(QueryResult::bytes_in_memory_and_on_disk);
+        let bytes = sizes.fold([0; 2], |[memory, disk], more| [memory + more[0], disk + more[1]]);
+        self.bytes = [0, 1].map(|place| self.bytes[place] + bytes[place]);
+        while (self.items.len() >= Self::MOST_ITEMS
+            || self.bytes.iter().zip(Self::MOST_BYTES).any(|(&used, most)| used > most))
+            && let Some((_, freed)) = self.items.pop_front()
+        {
+            self.bytes = [0, 1].map(|place| self.bytes[place] - freed[place]);
+        }
+        self.items.push_back((item, bytes));
+    }
+}
+
+impl View<'_> {
+    /// The argument is a query id, or else a place as for LAST_QUERY_ID.
+    pub(crate) fn result_scan(&self, arguments: &[Argument]) -> Result<QueryResult> {
+        let at = |place| self.context.query_ids.at(place).map(|id| id.to_string());
         let wanted = match arguments {
             [] => at(-1),
             [Argument { name: None, value }] if value.sql_type.is_numeric() => {
@@ -62,11 +116,13 @@ impl PastResults {
             }
         };
         let wanted = wanted.unwrap_or_else(|| "NULL".into());
-        let found = self.kept.iter().rfind(|(id, ..)| id.to_string().eq_ignore_ascii_case(&wanted));
-        found.map(|(_, result, _)| result.clone()).ok_or_else(|| {
-            let message = format!(
-                "Statement {wanted} not found. It failed, is not this session's, or is too old."
-            );
+        let found = QueryId::try_from(wanted.clone())
+            .ok()
+            .and_then(|id| self.session.services.results.get(id));
+        let found =
+            found.filter(|kept| Identity::of(self.resolver.outermost()).covers(&kept.owner));
+        found.map(|kept| kept.result.clone()).ok_or_else(|| {
+            let message = format!("Statement {wanted} not found. It failed, is another user's or role's, or is too old.");
             Error::new(Code::NO_SUCH_RESULT, message)
         })
     }

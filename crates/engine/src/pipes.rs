@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, Timestamp};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Privilege, Result, Timestamp};
 use freshet_catalog::{
     Definition, FileLoad, HistoryFilter, LoadChange, LoadedFile, Namespace, Object, Pipe,
 };
@@ -23,7 +23,7 @@ use serde_json::{Value as Json, json};
 use crate::engine::Services;
 use crate::files::{load_files, record_of, source_of};
 use crate::result::{Report, without_nulls};
-use crate::statements::dml::Locking;
+use crate::statements::dml::{Locking, Verb};
 use crate::{QueryResult, Session};
 
 const SETTLING: Duration = Duration::from_secs(2);
@@ -68,7 +68,11 @@ impl Ingestion {
     }
 
     fn table(&self) -> Result<Arc<Object>> {
-        let table = self.session.resolver().resolve(ObjectKind::Table, &self.copy.table)?;
+        let table = self.session.resolver().resolve_for(
+            Privilege::Insert,
+            ObjectKind::Table,
+            &self.copy.table,
+        )?;
         if table.kind() == ObjectKind::Table {
             Ok(table)
         } else {
@@ -120,10 +124,11 @@ impl Ingestion {
         let (copy, pipe) = (&self.copy, Some((objects.qualified_name(&self.pipe)?, noticed_at)));
         self.session.update_context();
         self.session.transaction = Some(transaction);
-        let loaded = self.session.modify("COPY", &copy.table, Locking::None, |_, view, table| {
-            let (loader, ..) = source_of(view, table, copy)?;
-            load_files(view, table, &loader, vec![file.clone()], copy.on_error, pipe)
-        });
+        let loaded =
+            self.session.modify(Verb::Copy, &copy.table, Locking::None, |_, view, table| {
+                let (loader, ..) = source_of(view, table, copy)?;
+                load_files(view, table, &loader, vec![file.clone()], copy.on_error, pipe)
+            });
         if !file.is_unchanged() {
             self.session.transaction = None;
             return Ok(());
@@ -229,11 +234,14 @@ impl Services {
             (Ok(_), None) => "RUNNING",
         };
         let name = self.store.catalog().objects().qualified_name(pipe)?;
+        let table = ingestion.table().ok().map(|table| table.id);
         let latest = HistoryFilter { from: pipe.created_at, limit: 1, ..HistoryFilter::default() };
         let last = self
             .store
             .catalog()
-            .history(&latest, |it: &FileLoad| it.pipe.as_ref().is_some_and(|(by, _)| *by == name))?
+            .history(&latest, |it: &FileLoad| {
+                it.pipe.as_ref().is_some_and(|(by, _)| *by == name) && Some(it.table) == table
+            })?
             .pop();
         let pending = pending.unwrap_or_default();
         Ok(without_nulls(json!({
@@ -272,7 +280,11 @@ impl Session {
 
     /// Loads the files that neither the pipe nor a COPY into its table has loaded.
     pub(crate) fn refresh_pipe(&self, refresh: &RefreshPipe) -> Result<QueryResult> {
-        let pipe = match self.resolver().resolve(ObjectKind::Pipe, &refresh.name) {
+        let pipe = match self.resolver().resolve_for(
+            Privilege::Operate,
+            ObjectKind::Pipe,
+            &refresh.name,
+        ) {
             Err(error) if refresh.if_exists && error.is_missing_object() => {
                 return QueryResult::done();
             }

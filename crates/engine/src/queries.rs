@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use freshet_base::{Error, Interrupt, ObjectId, QueryId, Result, Timestamp};
 use freshet_catalog::{Footprint, QueryRecord, StreamRead};
-use freshet_syntax::Statement;
+use freshet_syntax::{Statement, redacted};
 use freshet_warehouse::Lease;
 use parking_lot::Mutex;
 
@@ -36,16 +36,23 @@ impl RunningQueries {
         self.0.lock().values().map(|(record, _)| record.clone()).collect()
     }
 
-    /// Whether there is such a statement.
-    pub fn cancel(&self, id: QueryId) -> bool {
-        self.0.lock().get(&id).map(|(_, interrupt)| interrupt.cancel()).is_some()
+    /// Whether there was such a statement.
+    pub fn cancel(&self, chosen: impl Fn(&QueryRecord) -> bool) -> bool {
+        self.0
+            .lock()
+            .values()
+            .filter(|(record, _)| chosen(record))
+            .map(|(_, interrupt)| interrupt.cancel())
+            .count()
+            > 0
     }
 }
 
 impl Session {
     /// Lists a statement as running, and starts its time limit.
     pub(crate) fn begin_query(&mut self, id: QueryId, sql: &str, statement: Option<&Statement>) {
-        let settings = self.current_warehouse().and_then(|it| it.as_warehouse().ok().cloned());
+        let settings =
+            self.current_warehouse().ok().flatten().and_then(|it| it.as_warehouse().ok().cloned());
         let limits = [self.parameters.timeout(), settings.as_ref().and_then(|it| it.timeout)];
         // A refresh has the limit of its own warehouse, and a wait uses none.
         let uses_warehouse =
@@ -54,7 +61,8 @@ impl Session {
         self.executor.interrupt = self.patience.interrupt.part(limit);
         let record = QueryRecord {
             id,
-            text: sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)].trim().to_owned(),
+            account: self.principal.account,
+            text: redacted(sql[..sql.floor_char_boundary(MAX_TEXT_BYTES)].trim()),
             query_type: statement.map_or_else(|| "UNKNOWN".to_owned(), Statement::query_type),
             session: self.principal.session,
             namespace: self.namespace.clone(),

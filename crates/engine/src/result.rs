@@ -6,19 +6,22 @@ use datafusion::arrow::array::{
     Array, ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,
     LargeBinaryArray, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
+use datafusion::arrow::compute::nullif;
 use datafusion::arrow::datatypes::{Field, Schema};
-use datafusion::datasource::MemTable;
+use datafusion::catalog::streaming::StreamingTable;
 use freshet_base::{ObjectName, Result, Timestamp};
 use freshet_cost::Credits;
 use freshet_dialect::Table;
 use freshet_types::variant::VariantBuf;
-use freshet_types::{Column, SqlType, batch_of, temporal, to_text};
+use freshet_types::{Column, SqlType, temporal, to_text};
 use serde_json::Value as Json;
+
+use crate::pieces::{Piece, Replay};
 
 #[derive(Clone, Debug)]
 pub struct QueryResult {
     pub columns: Vec<Column>,
-    pub(crate) batches: Vec<RecordBatch>,
+    pub pieces: Vec<Piece>,
 }
 
 /// A result's cells as text: a list of columns for each batch.
@@ -36,20 +39,51 @@ impl QueryResult {
         Self::status(Self::DONE)
     }
 
-    pub(crate) fn rows(&self) -> u64 {
-        self.batches.iter().map(|batch| batch.num_rows() as u64).sum()
+    pub(crate) fn of(columns: Vec<Column>, batches: Vec<RecordBatch>) -> Self {
+        Self { columns, pieces: batches.into_iter().map(Piece::Held).collect() }
     }
 
-    pub fn into_text(self) -> Result<TextRows> {
-        let columns = |batch: RecordBatch| {
-            batch
+    pub fn rows(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.rows() as u64).sum()
+    }
+
+    pub(crate) fn bytes_in_memory_and_on_disk(&self) -> [usize; 2] {
+        self.pieces.iter().fold([0; 2], |[memory, disk], piece| match piece {
+            Piece::Held(batch) => [memory + batch.get_array_memory_size(), disk],
+            Piece::Spooled { bytes, .. } => [memory, disk + bytes],
+        })
+    }
+
+    /// The columns of a [`Report`].
+    pub(crate) fn arrays(&self) -> Vec<ArrayRef> {
+        if let [Piece::Held(batch)] = &self.pieces[..] {
+            batch.columns().to_vec()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// A piece at a time.
+    pub fn into_texts(self) -> impl Iterator<Item = Result<TextRows>> {
+        self.pieces.into_iter().map(move |piece| {
+            let batch = piece.read()?;
+            let columns = batch
                 .columns()
                 .iter()
                 .zip(&self.columns)
-                .map(|(cells, column)| to_text(cells, column.sql_type))
-                .collect()
-        };
-        self.batches.into_iter().map(columns).collect::<Result<_>>().map(TextRows)
+                .map(|(cells, column)| to_text(cells, column.sql_type));
+            Ok(TextRows(vec![columns.collect::<Result<_>>()?]))
+        })
+    }
+
+    pub fn into_text(self) -> Result<TextRows> {
+        Ok(TextRows(
+            self.into_texts()
+                .collect::<Result<Vec<_>>>()?
+                .into_iter()
+                .flat_map(|text| text.0)
+                .collect(),
+        ))
     }
 
     pub(crate) fn into_table(self, name: &ObjectName) -> Result<Table> {
@@ -59,16 +93,18 @@ impl QueryResult {
         };
         let schema =
             Arc::new(Schema::new(Vec::from_iter(self.columns.iter().enumerate().map(field))));
-        let renamed = |batch: &RecordBatch| {
-            batch_of(schema.clone(), batch.columns().to_vec(), batch.num_rows())
-        };
-        let batches = self.batches.iter().map(renamed).collect::<Result<_>>()?;
-        let provider = Arc::new(MemTable::try_new(schema, vec![batches])?);
+        let replay = Arc::new(Replay { schema: schema.clone(), pieces: self.pieces });
+        let provider = Arc::new(StreamingTable::try_new(schema, vec![replay])?);
         Ok(Table { name: name.clone(), columns: self.columns, provider })
     }
 }
 
 impl TextRows {
+    pub fn of(rows: &[Vec<Option<String>>]) -> Self {
+        let column = |place: usize| rows.iter().map(|row| row.get(place)?.as_deref()).collect();
+        Self(vec![(0..rows.first().map_or(0, Vec::len)).map(column).collect()])
+    }
+
     /// `None` is NULL.
     pub fn iter(&self) -> impl Iterator<Item = Vec<Option<&str>>> {
         self.0.iter().flat_map(|columns| {
@@ -170,8 +206,22 @@ impl<'a, T> Report<'a, T> {
 
     /// After the columns of `result`, which has a row for each of `rows`.
     pub fn beside(rows: &'a [T], result: QueryResult) -> Self {
-        let cells = result.batches.iter().flat_map(|batch| batch.columns().iter().cloned());
+        let cells = result.arrays();
         Self { rows, columns: result.columns.iter().cloned().zip(cells).collect() }
+    }
+
+    /// Makes the columns so far that are `secret` NULL in the rows that are not `open`.
+    pub fn conceal(
+        mut self,
+        secret: impl Fn(&str) -> bool,
+        open: impl Fn(&'a T) -> bool,
+    ) -> Result<Self> {
+        let closed = BooleanArray::from_iter(self.rows.iter().map(|row| Some(!open(row))));
+        for (_, cells) in self.columns.iter_mut().filter(|(column, _)| secret(column.name.as_str()))
+        {
+            *cells = nullif(cells, &closed)?;
+        }
+        Ok(self)
     }
 
     /// A column of text that is the same throughout.
@@ -203,10 +253,7 @@ impl<'a, T> Report<'a, T> {
         let arrays =
             self.columns.iter().map(|(column, cells)| (column.name.as_str(), cells.clone(), true));
         let batches = vec![RecordBatch::try_from_iter_with_nullable(arrays)?];
-        Ok(QueryResult {
-            columns: self.columns.into_iter().map(|(column, _)| column).collect(),
-            batches,
-        })
+        Ok(QueryResult::of(self.columns.into_iter().map(|(column, _)| column).collect(), batches))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Error, Name, QueryId, Result, Timestamp};
+use freshet_base::{Error, Name, ObjectKind, ObjectName, QueryId, Result, Timestamp};
 use freshet_catalog::{Namespace, Objects, Principal, Resolver};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 
 use crate::QueryResult;
 use crate::engine::Services;
+use crate::files::Transfer;
 use crate::parameters::Parameters;
-use crate::past_results::PastResults;
+use crate::past_results::{Identity, Kept, Recent};
 use crate::queries::Tally;
 
 /// Dropping it rolls back its open transaction and drops its temporary objects.
@@ -34,7 +35,14 @@ pub struct Session {
     /// Shared only while a statement runs, so that changing it copies nothing.
     pub(crate) context: Arc<Context>,
     pub(crate) parameters: Parameters,
-    pub(crate) results: PastResults,
+    pub(crate) results: Arc<Mutex<Recent<Arc<Kept>>>>,
+    /// The results so far of the chain that is running.
+    pub(crate) chain: Vec<QueryResult>,
+    /// It is a copy of another, for one statement.
+    pub(crate) is_fork: bool,
+    /// PUT and GET then leave a `transfer`, and move nothing.
+    pub(crate) client_moves_files: bool,
+    pub(crate) transfer: Option<Transfer>,
     /// What it sees in the place of the catalog's objects, while it only drafts.
     pub(crate) supposed: Option<Arc<Objects>>,
 }
@@ -42,12 +50,19 @@ pub struct Session {
 impl Session {
     /// A statement that fails changes nothing, and leaves an open transaction open.
     pub fn execute(&mut self, sql: &str) -> Result<QueryResult> {
-        let result = Error::catch_panic(|| {
-            let parsed = parse_statement(sql, &|name| self.variable_text(name));
-            match parsed {
-                Ok(Statement::Chain(chain)) => self.run_chain(sql, &chain),
-                parsed => self.record(QueryId::random()?, sql, parsed.as_ref()),
-            }
+        let parsed = Error::catch_panic(|| parse_statement(sql, &|name| self.variable_text(name)));
+        Ok(self.execute_parsed(QueryId::random()?, sql, parsed)?.result.clone())
+    }
+
+    pub(crate) fn execute_parsed(
+        &mut self,
+        id: QueryId,
+        sql: &str,
+        parsed: Result<Statement>,
+    ) -> Result<Arc<Kept>> {
+        let result = Error::catch_panic(|| match parsed {
+            Ok(Statement::Chain(chain)) => self.run_chain(id, sql, &chain),
+            parsed => self.record(id, sql, parsed.as_ref()),
         });
         self.after_statement();
         result
@@ -66,14 +81,32 @@ impl Session {
         }
     }
 
-    /// A session in the same role and place, whose statements use no warehouse and leave no record.
+    /// The same session without its transaction, for one statement that changes nothing about it.
+    pub(crate) fn fork(&self) -> Self {
+        Self {
+            services: self.services.clone(),
+            principal: self.principal.clone(),
+            namespace: self.namespace.clone(),
+            warehouse: self.warehouse.clone(),
+            transaction: None,
+            patience: self.patience.clone(),
+            executor: self.executor.clone(),
+            tally: Mutex::default(),
+            context: self.context.clone(),
+            parameters: self.parameters.clone(),
+            results: self.results.clone(),
+            chain: Vec::new(),
+            is_fork: true,
+            client_moves_files: false,
+            transfer: None,
+            supposed: None,
+        }
+    }
+
+    /// For what the system drafts or reads on the session's behalf. It uses no warehouse.
     pub(crate) fn scratch(&self) -> Self {
-        let mut scratch = self.services.session(
-            self.context.user.as_str(),
-            self.principal.clone(),
-            self.namespace.clone(),
-        );
-        (scratch.context, scratch.executor) = (self.context.clone(), self.executor.clone());
+        let mut scratch = self.fork();
+        scratch.warehouse = None;
         scratch
     }
 
@@ -82,7 +115,9 @@ impl Session {
     }
 
     pub(crate) fn update_context(&mut self) {
+        let roles = self.resolver().rights.roles.iter().cloned().collect();
         let context = Arc::make_mut(&mut self.context);
+        context.roles = roles;
         context.now = self.services.clock().now();
         context.role = self.principal.role.clone();
         context.database = self.namespace.database.clone();
@@ -96,38 +131,51 @@ impl Session {
         id: QueryId,
         sql: &str,
         statement: Result<&Statement, &Error>,
-    ) -> Result<QueryResult> {
+    ) -> Result<Arc<Kept>> {
         let pin = self.services.store.pin();
         // A wait, or clean-up itself, must not hold clean-up back.
         let (first_version, _pin) =
             (pin.at, Some(pin).filter(|_| !matches!(statement, Ok(Statement::Call { .. }))));
         self.update_context();
+        let owner = Identity::of(&self.resolver());
         self.begin_query(id, sql, statement.ok());
         let result = Error::catch_panic(|| self.run(statement.map_err(Error::clone)?));
         self.end_query(id, first_version, result.as_ref().map(QueryResult::rows));
-        Arc::make_mut(&mut self.context).query_ids.push(id);
+        self.context.query_ids.push(id);
         let mut result = result?;
         // A value that has been shown must never be given again.
         self.services.store.catalog().save_sequences()?;
         for column in &mut result.columns {
             column.sql_type = column.sql_type.in_zone(self.context.time_zone);
         }
-        self.results.keep(id, &result);
-        Ok(result)
+        let kept = self.services.results.register(id, owner, result);
+        self.results.lock().push(kept.clone(), std::slice::from_ref(&kept.result));
+        Ok(kept)
     }
 
-    /// Stops at the first failure, and gives the last result.
-    fn run_chain(&mut self, sql: &str, chain: &[Statement]) -> Result<QueryResult> {
-        let outcome = chain.iter().try_for_each(|statement| {
-            let result = self.record(QueryId::random()?, sql, Ok(statement))?;
-            self.results.chain.push(result);
-            Ok::<_, Error>(())
+    /// Stops at the first failure. The last statement has the `id`, and gives the result.
+    fn run_chain(&mut self, id: QueryId, sql: &str, chain: &[Statement]) -> Result<Arc<Kept>> {
+        let (last, earlier) =
+            chain.split_last().ok_or_else(|| Error::internal("an empty chain"))?;
+        let outcome = earlier.iter().try_for_each(|statement| {
+            let kept = self.record(QueryId::random()?, sql, Ok(statement))?;
+            self.chain.push(kept.result.clone());
+            Ok(())
         });
-        let last = std::mem::take(&mut self.results.chain).pop();
-        outcome.and_then(|()| last.map_or_else(QueryResult::done, Ok))
+        let outcome = outcome.and_then(|()| self.record(id, sql, Ok(last)));
+        self.chain.clear();
+        outcome
     }
 
-    fn run(&mut self, statement: &Statement) -> Result<QueryResult> {
+    /// The result that `$n` names in a chain.
+    pub(crate) fn piped(&self, name: &ObjectName) -> Option<QueryResult> {
+        let back: usize = name.name.as_str().strip_prefix('$')?.parse().ok()?;
+        self.chain
+            .get(self.chain.len().checked_sub(back).filter(|_| name.containers.is_empty())?)
+            .cloned()
+    }
+
+    pub(crate) fn run(&mut self, statement: &Statement) -> Result<QueryResult> {
         match statement {
             Statement::Query(query) => self.query(query),
             Statement::Insert(insert) => self.insert(insert),
@@ -137,12 +185,10 @@ impl Session {
             Statement::Truncate { table, if_exists } => self.truncate(table, *if_exists),
             Statement::File(statement) => self.file_statement(statement),
             Statement::Begin => {
-                self.transaction
-                    .get_or_insert_default()
-                    .began
-                    .get_or_insert_with(|| self.services.store.pin());
+                self.begin();
                 QueryResult::done()
             }
+            Statement::Batch(rows) => self.batch(rows),
             Statement::Commit => self.commit().and_then(|()| QueryResult::done()),
             Statement::Rollback => {
                 self.transaction = None;
@@ -150,6 +196,9 @@ impl Session {
             }
             // As in Snowflake, DDL commits the open transaction first.
             Statement::Ddl(ddl) => self.commit().and_then(|()| self.ddl(ddl)),
+            Statement::Use { kind: ObjectKind::Role, name } => self.use_role(&name.name),
+            Statement::UseSecondaryRoles(roles) => self.use_secondary_roles(roles),
+            Statement::ShowGrants(show) => self.show_grants(show),
             Statement::Use { kind, name } => self.use_object(*kind, name),
             Statement::Refresh(refresh) => self.refresh(refresh),
             Statement::RefreshPipe(refresh) => {
@@ -171,6 +220,12 @@ impl Session {
             Statement::Chain(_) => Err(Error::unsupported("->> here")),
             Statement::Call { procedure, arguments } => self.call(procedure, arguments),
         }
+    }
+
+    pub(crate) fn begin(&mut self) -> &mut Transaction {
+        let transaction = self.transaction.get_or_insert_default();
+        transaction.began.get_or_insert_with(|| self.services.store.pin());
+        transaction
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
@@ -204,6 +259,9 @@ impl Session {
         &mut self,
         write: impl FnOnce(&Self, &mut Transaction) -> Result<T>,
     ) -> Result<T> {
+        if !self.parameters.autocommit() {
+            self.begin();
+        }
         let (open, mut transaction) =
             (self.in_transaction(), self.transaction.take().unwrap_or_default());
         let outcome = Error::catch_panic(|| write(self, &mut transaction));
@@ -219,7 +277,11 @@ impl Session {
     pub(crate) fn resolver(&self) -> Resolver {
         let objects =
             self.supposed.clone().unwrap_or_else(|| self.services.store.catalog().objects());
-        Resolver { objects, principal: self.principal.clone(), namespace: self.namespace.clone() }
+        self.resolver_among(objects)
+    }
+
+    pub(crate) fn resolver_among(&self, objects: Arc<Objects>) -> Resolver {
+        Resolver::new(objects, self.principal.clone(), self.namespace.clone())
     }
 }
 
@@ -227,7 +289,10 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.transaction = None;
         // What is left goes when the store is next opened.
-        if let Err(error) = self.services.drop_temporary(|id| Some(id) == self.principal.session) {
+        if !self.is_fork
+            && let Err(error) =
+                self.services.drop_temporary(|id| Some(id) == self.principal.session)
+        {
             tracing::error!("dropping temporary objects: {error}");
         }
     }

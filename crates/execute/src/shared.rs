@@ -60,14 +60,20 @@ pub fn share(node: LogicalPlan) -> Result<LogicalPlan> {
         let each = |input| share(input).map(Transformed::yes).map_err(carry);
         return Ok(node.map_children(each)?.data);
     }
-    let fields = node.schema().fields().iter().enumerate();
-    let fields =
-        fields.map(|(place, field)| Field::new(place.to_string(), field.data_type().clone(), true));
-    let (schema, names) = (Arc::new(Schema::new(Vec::from_iter(fields))), node.schema().columns());
-    plan::rename(plan::scan("shared", Arc::new(Shared { plan: node, schema }))?, names)
+    Shared::behind_scan(node)
 }
 
 impl Shared {
+    /// A scan with the rows and column names of `node`, which is planned by itself.
+    pub fn behind_scan(node: LogicalPlan) -> Result<LogicalPlan> {
+        let fields = node.schema().fields().iter().enumerate();
+        let fields = fields
+            .map(|(place, field)| Field::new(place.to_string(), field.data_type().clone(), true));
+        let (schema, names) =
+            (Arc::new(Schema::new(Vec::from_iter(fields))), node.schema().columns());
+        plan::rename(plan::scan("shared", Arc::new(Shared { plan: node, schema }))?, names)
+    }
+
     /// Scans of one shared plan give the same pointer.
     pub fn of(scan: &TableScan) -> Option<Arc<Self>> {
         let provider: Arc<dyn Any + Send + Sync> = source_as_provider(&scan.source).ok()?;

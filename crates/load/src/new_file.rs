@@ -16,7 +16,7 @@ pub(crate) fn is_partial(path: &Path) -> bool {
 }
 
 /// Dropping it unfinished leaves no file.
-pub(crate) struct NewFile {
+pub struct NewFile {
     path: PathBuf,
     partial: NamedTempFile,
     /// The folders whose entries must reach the disk: its own, and the parent of each new one.
@@ -32,7 +32,7 @@ enum Encoder {
 }
 
 impl NewFile {
-    pub fn create(path: PathBuf, compression: Compression) -> Result<Self> {
+    pub(crate) fn create(path: PathBuf, compression: Compression) -> Result<Self> {
         let folder = path.parent().unwrap_or(&path);
         let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
         let folders = folder.ancestors().take(new_folders + 1).map(Path::to_owned).collect();

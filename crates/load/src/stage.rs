@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use chrono::DateTime;
@@ -11,15 +12,17 @@ use md5::{Digest, Md5};
 use regex::Regex;
 use url::Url;
 
+use crate::Fence;
 use crate::compression::read_up_to;
 use crate::new_file::is_partial;
 use crate::options::invalid;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct StageFolder {
     root: PathBuf,
     /// What an internal stage shows before the names of its files.
     label: Option<String>,
+    fence: Option<Arc<Fence>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +40,7 @@ pub struct StagedFile {
 impl StageFolder {
     /// The folder appears with its first file.
     pub fn internal(root: PathBuf, label: String) -> Self {
-        Self { root, label: Some(label) }
+        Self { root, label: Some(label), fence: None }
     }
 
     pub fn is_internal(&self) -> bool {
@@ -56,7 +59,20 @@ impl StageFolder {
         if parsed.scheme() != "file" {
             return Err(Error::unsupported(format!("stages on {}://", parsed.scheme())));
         }
-        parsed.to_file_path().map(|root| Self { root, label: None }).map_err(|()| invalid())
+        parsed
+            .to_file_path()
+            .map(|root| Self { root, label: None, fence: None })
+            .map_err(|()| invalid())
+    }
+
+    /// Fails, now or when a file is reached, for any path that leads outside `fence`.
+    pub fn within(self, fence: Option<Arc<Fence>>) -> Result<Self> {
+        let fenced = Self { fence, ..self };
+        fenced.inside("").map(|_| fenced)
+    }
+
+    fn check(&self, path: &Path) -> Result<()> {
+        self.fence.iter().try_for_each(|fence| fence.check(path))
     }
 
     /// The files that `FILES = (...)` names, under `prefix`. Each must exist.
@@ -91,7 +107,7 @@ impl StageFolder {
                 // Links to folders are not followed: they can make a cycle.
                 if entry.file_type()?.is_dir() {
                     folders.push((entry.path(), ""));
-                } else if entry.path().is_file() {
+                } else if entry.path().is_file() && self.check(&entry.path()).is_ok() {
                     files.push(self.file(entry.path())?);
                 }
             }
@@ -114,10 +130,12 @@ impl StageFolder {
     }
 
     pub(crate) fn inside(&self, path: &str) -> Result<PathBuf> {
-        Ok(self.root.join(relative(path)?))
+        let path = self.root.join(relative(path)?);
+        self.check(&path).map(|()| path)
     }
 
     fn file(&self, path: PathBuf) -> Result<StagedFile> {
+        self.check(&path)?;
         let file = StagedFile::local(&path)?;
         let within = path.strip_prefix(&self.root).ok().filter(|it| !it.as_os_str().is_empty());
         let name = within.map_or(file.name, |within| within.to_string_lossy().into_owned());
@@ -183,6 +201,10 @@ impl StagedFile {
                 bytes => digest.update(&bytes),
             }
         }
+    }
+
+    pub fn open(&self) -> Result<fs::File> {
+        fs::File::open(&self.path).map_err(|error| self.unreadable(error))
     }
 
     pub fn remove(&self) -> Result<()> {

@@ -1,6 +1,5 @@
 //! PUT and GET: copies between the user's folders and an internal stage.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{env, io, path};
 
@@ -35,6 +34,11 @@ impl StageFolder {
             return Err(not_found(&pattern, "no file has that name"));
         }
         paths.iter().map(|path| self.upload(StagedFile::local(path)?, put)).collect()
+    }
+
+    /// A file at `name` within the stage, for bytes that a client sends.
+    pub fn receive(&self, name: &str) -> Result<NewFile> {
+        NewFile::create(self.inside(name)?, Compression::None)
     }
 
     fn upload(&self, source: StagedFile, put: &Put) -> Result<Upload> {
@@ -74,7 +78,7 @@ pub fn download(files: &[StagedFile], url: &str) -> Result<()> {
 
 impl StagedFile {
     fn copy_to(&self, path: PathBuf, compression: Compression) -> Result<u64> {
-        let mut source = File::open(&self.path).map_err(|error| self.unreadable(error))?;
+        let mut source = self.open()?;
         let mut copy = NewFile::create(path, compression)?;
         io::copy(&mut source, &mut copy)?;
         copy.finish()

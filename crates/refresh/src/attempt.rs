@@ -58,6 +58,7 @@ impl<'a> Occasion<'a> {
             .progress(table)
             .and_then(|it| Some(it.contents.as_ref()?.data_timestamp));
         Ok(RefreshRecord {
+            account: self.objects.account_of(object),
             table,
             name: self.objects.qualified_name(object)?,
             query_id: QueryId::random()?,
@@ -124,8 +125,11 @@ fn upstream_error<'a>(upstream: impl Iterator<Item = &'a RefreshRecord>) -> Erro
     }
 }
 
+/// What may be said of it to one who may not know those inputs.
+pub const INPUTS_FAILED: &str = "Some inputs failed to refresh";
+
 pub(crate) fn inputs_failed(names: &str, cause: &str) -> Error {
-    let message = format!("Some inputs failed to refresh: [{names}]. The first error was: {cause}");
+    let message = format!("{INPUTS_FAILED}: [{names}]. The first error was: {cause}");
     Error::new(Code::UPSTREAM_FAILED, message)
 }
 
@@ -219,9 +223,11 @@ impl Attempt<'_> {
         let commit = &mut transaction.catalog;
         commit.progress.push((record.table, Arc::new(progress)));
         commit.events.push(record.encode()?);
-        if let Some(Newcomer { replaced, .. }) = self.occasion.newcomer(record.table) {
+        if let Some(Newcomer { replaced, grants, .. }) = self.occasion.newcomer(record.table) {
             commit.objects.extend(replaced.map(ObjectChange::Drop));
-            commit.objects.extend(altered.map(ObjectChange::Create));
+            commit
+                .objects
+                .extend(altered.map(ObjectChange::Create).into_iter().chain(grants.clone()));
         } else {
             commit.requires.push(record.table);
             commit.objects.extend(altered.map(ObjectChange::Alter));

@@ -29,6 +29,7 @@ pub fn kept_wide(is: &[TableColumn], gives: &[Column]) -> Option<Vec<(Name, Opti
 /// Gives `table` the columns of its query. Fails if that would spoil something that names one.
 pub fn take_columns(table: &mut Object, given: &[Column]) -> Result<()> {
     let cluster_by = table.options.cluster_by.clone();
+    let guarded = Vec::from_iter(table.attachments().flat_map(|it| it.columns.clone()));
     let definition = table.as_dynamic_table_mut()?;
     let mut columns = TableColumn::numbered(given, ColumnId::nth(0))?;
     for column in &mut columns {
@@ -43,7 +44,8 @@ pub fn take_columns(table: &mut Object, given: &[Column]) -> Result<()> {
                     *definition.last_column.insert(next)
                 }
             };
-        (column.comment, column.tags) = old.map(|old| (old.comment, old.tags)).unwrap_or_default();
+        (column.comment, column.tags, column.mask) =
+            old.map(|old| (old.comment, old.tags, old.mask)).unwrap_or_default();
     }
     for old in definition.columns.iter().filter(|old| columns.iter().all(|it| it.id != old.id)) {
         let retyped = columns.iter().any(|it| it.name == old.name);
@@ -58,6 +60,8 @@ pub fn take_columns(table: &mut Object, given: &[Column]) -> Result<()> {
             "cannot be dropped, for it is in the frozen region's predicate"
         } else if definition.lifecycle.as_ref().is_some_and(|it| it.reads(old.id)) {
             "cannot be dropped or change its type, for the storage lifecycle policy reads it"
+        } else if guarded.contains(&old.id) && (retyped || old.mask.is_none()) {
+            "cannot be dropped or change its type, for a policy reads it"
         } else if retyped && definition.initialized && definition.is_custom() {
             "cannot change its type, for a CUSTOM_INCREMENTAL table is never rebuilt"
         } else if !retyped && names_it(&cluster_by)? {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use freshet_base::{
-    Code, Error, Name, ObjectId, ObjectKind, ObjectName, QualifiedName, RefreshMode, Result,
-    Timestamp,
+    Code, Error, Name, ObjectId, ObjectKind, QualifiedName, RefreshMode, Result, Timestamp,
 };
 use freshet_catalog::{DynamicTable, Input, Object, Objects, Resolver};
 use freshet_delta::{Program, SourceId, source_table};
@@ -18,7 +17,7 @@ use freshet_types::{Column, KeyHash};
 use crate::columns::{kept_wide, take_columns};
 use crate::custom::CustomInputs;
 use crate::mode::Eligibility;
-use crate::sources::{Custom, Provide, SourceFinder};
+use crate::sources::{Custom, Lookup, Provide, SourceFinder};
 
 /// The objects at a run's data timestamp, with the inputs that the run has since refreshed.
 #[derive(Default)]
@@ -44,34 +43,54 @@ impl RunObjects {
         Self { at_start, ..Self::default() }
     }
 
-    pub fn source(&self, resolver: &Resolver, name: &ObjectName) -> Result<Source> {
-        let object = resolver.resolve(ObjectKind::Table, name)?;
-        object.expect(ObjectKind::Table)?;
-        let name = self.at_start.qualified_name(&object)?;
-        let object = self.upstream.get(&object.id).map_or(object, |reached| reached.object.clone());
-        Ok(Source { name, object })
+    /// `source` as the run has left it.
+    pub fn current(&self, source: Arc<Object>) -> Arc<Object> {
+        self.upstream.get(&source.id).map_or(source, |reached| reached.object.clone())
     }
 }
 
 #[derive(Debug)]
 pub struct Source {
+    /// For messages and histories.
     pub name: QualifiedName,
+    /// As the text that reads it knows it.
+    pub path: QualifiedName,
     pub object: Arc<Object>,
+    /// It is, or is reached through, a definition that the reader may not know.
+    pub is_secret: bool,
+    /// Its changes may be read. For a shared table that takes the consent of its provider.
+    pub is_tracked: bool,
+}
+
+impl Source {
+    pub fn require_tracked(&self) -> Result<()> {
+        let message = || {
+            format!(
+                "Change tracking is not enabled on {}, which is shared. Its provider can SET CHANGE_TRACKING = TRUE.",
+                self.name
+            )
+        };
+        self.is_tracked
+            .then_some(())
+            .ok_or_else(|| Error::compilation(Code::INVALID_PIPELINE, message()))
+    }
 }
 
 pub struct Bound {
     pub sources: Vec<Source>,
-    /// The views and functions that the query uses, directly or not.
+    /// The views, functions and policies that the query uses, directly or not.
     pub inlined: Vec<Source>,
+    lookups: Vec<Lookup>,
+    identity: String,
     pub query: BoundQuery,
 }
 
 impl Bound {
     /// Fails if a dynamic table is read on both sides of a boundary.
     pub fn inputs(&self) -> Result<Vec<Input>> {
-        let input = |Source { name, object }: &Source| {
+        let input = |Source { name, path, object, .. }: &Source| {
             let is_read = |beyond_boundary| {
-                self.query.reads.contains(&Read { table: name.into(), beyond_boundary })
+                self.query.reads.contains(&Read { table: path.into(), beyond_boundary })
             };
             if is_read(true) && is_read(false) && object.kind() == ObjectKind::DynamicTable {
                 let message = format!(
@@ -79,14 +98,14 @@ impl Bound {
                 );
                 return Err(Error::compilation(Code::INVALID_PIPELINE, message));
             }
-            Ok(Input { name: name.clone(), beyond_boundary: is_read(true) && !is_read(false) })
+            Ok(Input { name: path.clone(), beyond_boundary: is_read(true) && !is_read(false) })
         };
         self.sources.iter().map(input).collect()
     }
 }
 
-/// Holds for as long as each source keeps its identity and its columns, and the table itself and
-/// each view and function their definitions.
+/// Holds for as long as each name gives what it gave, each source keeps its columns and policies,
+/// and the table itself and all that is inlined their definitions.
 #[derive(Debug)]
 pub struct Compiled {
     /// In the order of their [`SourceId`]s.
@@ -97,6 +116,8 @@ pub struct Compiled {
     pub program: Option<Program>,
     pub signature: String,
     pub reads_clock: bool,
+    lookups: Vec<Lookup>,
+    identity: String,
     definition: DynamicTable,
 }
 
@@ -105,8 +126,11 @@ impl Compiled {
         let bound = bind_to_placeholders(objects, table)?;
         // CREATE has checked these, but a view or a function may have been replaced since.
         bound.inputs()?;
-        let (Bound { sources, inlined, query }, definition) =
+        let (Bound { sources, inlined, lookups, identity, query }, definition) =
             (bound, table.as_dynamic_table()?.clone());
+        if definition.mode != RefreshMode::Full {
+            sources.iter().try_for_each(Source::require_tracked)?;
+        }
         let program = match definition.mode {
             RefreshMode::Full | RefreshMode::CustomIncremental => None,
             _ => Some(
@@ -132,7 +156,17 @@ impl Compiled {
         parts.extend(inlined.iter().map(|Source { object, .. }| {
             format!("{} {:?}", object.clone_group.unwrap_or(object.id).0, object.overloads())
         }));
+        let guarded =
+            sources.iter().chain(&inlined).filter(|it| it.object.attachments().next().is_some());
+        parts.extend(guarded.map(|it| {
+            format!(
+                "{identity} {:?}",
+                Vec::from_iter(it.object.attachments().map(|it| &it.columns))
+            )
+        }));
         Ok(Self {
+            lookups,
+            identity,
             sources,
             inlined,
             signature: format!("{:032x}", KeyHash::of_bytes(parts.join("\n").as_bytes()).0),
@@ -145,8 +179,8 @@ impl Compiled {
 
     pub fn still_holds(&self, objects: &RunObjects, table: &Object) -> bool {
         let Ok(resolver) = Resolver::for_owner_of(&objects.at_start, table) else { return false };
-        let unchanged = |Source { name, object: then }: &Source| {
-            resolver.resolve(then.kind(), &name.into()).is_ok_and(|now| Arc::ptr_eq(&now, then))
+        let unchanged = |then: &Source| {
+            objects.at_start.get(then.object.id).is_some_and(|now| Arc::ptr_eq(now, &then.object))
         };
         let binds_alike = |[now, then]: [&DynamicTable; 2]| {
             (&now.query, &now.declared_columns, &now.columns, now.mode)
@@ -154,13 +188,22 @@ impl Compiled {
         };
         table.as_dynamic_table().is_ok_and(|now| binds_alike([now, &self.definition]))
             && self.inlined.iter().all(unchanged)
-            && self.sources.iter().all(|Source { name, object: then }| {
-                let now = objects.source(&resolver, &name.into());
-                now.is_ok_and(|now| {
-                    now.object.id == then.id && now.object.columns() == then.columns()
-                })
+            && self.identity == identity_of(objects, &resolver)
+            && self.lookups.iter().all(|lookup| lookup.still_holds(&resolver))
+            && self.sources.iter().all(|Source { object: then, .. }| {
+                objects.at_start.get(then.id).map(|now| objects.current(now.clone())).is_some_and(
+                    |now| {
+                        (now.columns(), &now.row_policy, now.options.change_tracking)
+                            == (then.columns(), &then.row_policy, then.options.change_tracking)
+                    },
+                )
             })
     }
+}
+
+/// All that a policy can learn of who is asking.
+fn identity_of(objects: &RunObjects, resolver: &Resolver) -> String {
+    format!("{:?} {} {:?}", objects.user, resolver.principal.role, resolver.rights.roles)
 }
 
 pub fn bind_to_placeholders(objects: &RunObjects, table: &Object) -> Result<Bound> {
@@ -204,10 +247,12 @@ pub fn bind_with(
         schema: resolver.namespace.schema.clone(),
         warehouse: Some(warehouse.clone()),
         role: table.owner.clone(),
+        roles: resolver.rights.roles.iter().cloned().collect(),
         ..Context::default()
     };
     let declared: Vec<_> =
         declared_columns.iter().map(|column| (column.name.clone(), column.sql_type)).collect();
+    let identity = identity_of(objects, &resolver);
     let mut finder = SourceFinder::new(objects, resolver, provide);
     let bound = if table.as_dynamic_table()?.is_custom() {
         let typed = declared
@@ -237,5 +282,11 @@ pub fn bind_with(
             "Dynamic Tables must have at least one base table.",
         ));
     }
-    Ok(Bound { sources: finder.found, inlined: finder.inlined, query: bound })
+    Ok(Bound {
+        sources: finder.found,
+        inlined: finder.inlined,
+        lookups: finder.lookups,
+        identity,
+        query: bound,
+    })
 }

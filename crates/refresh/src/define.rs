@@ -2,7 +2,8 @@
 //! Nothing here writes.
 
 use freshet_base::{
-    AssumedDuration, Code, Error, Name, ObjectKind, RefreshMode, Result, TargetLag, Timestamp,
+    AssumedDuration, Code, Error, Name, ObjectKind, Privilege, RefreshMode, Result, TargetLag,
+    Timestamp,
 };
 use freshet_catalog::{
     Backfill, DeclaredColumn, Definition, DynamicTable, Namespace, Object, Resolver, Revision,
@@ -13,15 +14,16 @@ use freshet_types::TimeZone;
 
 use crate::Region;
 use crate::columns::{check_backfill, take_columns};
-use crate::compile::{Bound, RunObjects, bind_to_placeholders};
+use crate::compile::{Bound, RunObjects, Source, bind_to_placeholders};
 use crate::frozen::check_region;
 use crate::mode::resolve_mode;
 use crate::pipeline::check_pipeline;
+use crate::plan::check_identity;
 
 /// A session, as far as a definition depends on it.
 pub struct Definer<'a> {
     pub resolver: &'a Resolver,
-    pub user: &'a Name,
+
     pub time_zone: TimeZone,
     pub now: Timestamp,
 }
@@ -69,7 +71,7 @@ impl Definer<'_> {
         }
         table.clone_group = old.clone_group;
         (table.id, table.created_at, table.tags) = (old.id, old.created_at, old.tags.clone());
-        table.owner = old.owner.clone();
+        (table.owner, table.row_policy) = (old.owner.clone(), old.row_policy.clone());
         table.options.change_tracking =
             table.options.change_tracking.or(old.options.change_tracking);
         table.options.row_timestamp = table.options.row_timestamp.or(old.options.row_timestamp);
@@ -129,8 +131,11 @@ impl Definer<'_> {
     /// Checks `table`, which ALTER has made from `old`, and notes what follows from the change.
     pub fn alter(&self, table: &mut Object, old: &Object) -> Result<()> {
         let (now, before) = (table.as_dynamic_table()?, old.as_dynamic_table()?);
+        if now.run_as != before.run_as {
+            check_identity(&self.resolver.objects, table)?;
+        }
         if now.target_lag != before.target_lag {
-            check_pipeline(&self.resolver.objects, table)?;
+            check_pipeline(self.resolver, table)?;
         }
         if (now.frozen_where.is_some() || now.lifecycle.is_some())
             && (&now.frozen_where, &now.keys, &now.lifecycle)
@@ -148,7 +153,9 @@ impl Definer<'_> {
 
     pub fn set(&self, table: &mut DynamicTable, setting: &Setting) -> Result<()> {
         let warehouse = |name: &Name| {
-            self.resolver.resolve(ObjectKind::Warehouse, &name.clone().into()).map(|_| name.clone())
+            self.resolver
+                .resolve_for(Privilege::Usage, ObjectKind::Warehouse, &name.clone().into())
+                .map(|_| name.clone())
         };
         match setting {
             Setting::TargetLag(lag) => table.target_lag = Some(*lag),
@@ -169,10 +176,6 @@ impl Definer<'_> {
                 let size = found.as_warehouse()?.size;
                 table.assumed_duration =
                     duration.map(|duration| AssumedDuration { duration, size });
-            }
-            Setting::RunAs(Some(run_as)) if run_as.user != *self.user => {
-                let message = format!("User '{}' does not exist or not authorized.", run_as.user);
-                return Err(Error::compilation(Code::NO_SUCH_OBJECT, message));
             }
             Setting::RunAs(run_as) => table.run_as = run_as.clone(),
         }
@@ -213,6 +216,7 @@ impl Definer<'_> {
         };
         written.settings.iter().try_for_each(|setting| self.set(&mut definition, setting))?;
         table.definition = Definition::DynamicTable(Box::new(definition));
+        check_identity(&self.resolver.objects, table)?;
         // Unqualified names are in the table's own schema or, failing that, in the session's.
         let bound = bind_to_placeholders(&self.objects(), table).or_else(|error| {
             if !error.is_missing_object() {
@@ -227,7 +231,7 @@ impl Definer<'_> {
                 .resolve(ObjectKind::Table, &name)
                 .is_ok_and(|seen| seen.session().is_some())
         };
-        if bound.sources.iter().chain(&bound.inlined).any(|source| hidden((&source.name).into())) {
+        if bound.sources.iter().chain(&bound.inlined).any(|source| hidden((&source.path).into())) {
             return Err(Error::unsupported("a temporary source of a dynamic table"));
         }
         let definition = table.as_dynamic_table_mut()?;
@@ -237,6 +241,9 @@ impl Definer<'_> {
 
     /// For a table that has its columns.
     fn finish(&self, table: &mut Object, written: &NewDynamicTable, bound: &Bound) -> Result<()> {
+        if written.refresh_mode != RefreshMode::Full {
+            bound.sources.iter().try_for_each(Source::require_tracked)?;
+        }
         let mode = resolve_mode(&self.objects(), table, &bound.query)?;
         let definition = table.as_dynamic_table_mut()?;
         (definition.mode, definition.mode_reason) = mode;
@@ -244,7 +251,7 @@ impl Definer<'_> {
             column.comment = written.columns.get(place).and_then(|written| written.comment.clone());
         }
         check_region(definition, &bound.query.plan, self.now)?;
-        check_pipeline(&self.resolver.objects, table)
+        check_pipeline(self.resolver, table)
     }
 
     fn follow(&self, now: &mut DynamicTable, before: &DynamicTable, renamed: bool) -> Result<()> {

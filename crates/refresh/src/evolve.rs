@@ -11,7 +11,7 @@
 use std::collections::BTreeSet;
 
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{ColumnId, Result};
+use freshet_base::{ColumnId, ObjectKind, Result};
 use freshet_catalog::{Catalog, Contents, Object, TableColumn};
 use freshet_delta::{Program, SourceId};
 use freshet_dialect::Purpose;
@@ -31,15 +31,23 @@ pub fn obstacle(
     if carries_over(catalog, objects, table, contents, new)? {
         return Ok(None);
     }
-    for Source { name, object } in &new.inlined {
+    for Source { name, object, .. } in &new.inlined {
         let then = catalog.object_at(object.id, contents.data_timestamp)?;
+        if matches!(object.kind(), ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy) {
+            continue;
+        }
         if then.is_none_or(|then| then.overloads() != object.overloads()) {
             return Ok(Some(format!("{} {name} was replaced.", object.kind())));
         }
     }
-    for Source { name, object } in &new.sources {
+    for Source { name, object, is_secret, .. } in &new.sources {
         let then = contents.consumed(object.id).map(|at| catalog.object_at(object.id, at));
         let Some(then) = then.transpose()?.flatten() else { continue };
+        if then.attachments().chain(object.attachments()).next().is_some() {
+            return Ok(Some(format!(
+                "A policy on {name} was added, changed or removed, or now gives other rows."
+            )));
+        }
         let shapes = |table: &Object| {
             BTreeSet::from_iter(
                 table
@@ -51,7 +59,7 @@ pub fn obstacle(
         let changed = BTreeSet::from_iter(
             (&shapes(&then) ^ &shapes(object)).into_iter().map(|(name, ..)| name),
         );
-        if !changed.is_empty() {
+        if !changed.is_empty() && !is_secret {
             return Ok(Some(format!(
                 "Columns of {name} changed: {}.",
                 Vec::from_iter(changed).join(", ")
@@ -68,7 +76,8 @@ fn carries_over(
     contents: &Contents,
     new: &Compiled,
 ) -> Result<bool> {
-    let mut then = RunObjects::new(objects.at_start.clone());
+    let mut then =
+        RunObjects { user: objects.user.clone(), ..RunObjects::new(objects.at_start.clone()) };
     for &(source, version) in &contents.frontier {
         let Some(object) = catalog.object_at(source, version)? else { return Ok(false) };
         then.upstream.insert(source, Reached { object, version, may_change: false });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::Result;
+use freshet_base::{Error, Result};
 use freshet_catalog::{Object, Objects};
 use freshet_delta::{Operator, SourceId, SourceNames};
 
@@ -20,6 +20,11 @@ impl Refresher {
     /// The operators of the table's program. A FULL table has none.
     pub fn explain(&self, objects: Arc<Objects>, table: &Object) -> Result<Vec<Explained>> {
         let compiled = self.compile(&RunObjects::new(objects), table)?;
+        if compiled.inlined.iter().any(|it| it.is_secret) {
+            return Err(Error::not_permitted(
+                "The program would show a secure view or a policy that the table's owner may not see.",
+            ));
+        }
         let progress = self.store.catalog().progress(table.id);
         let contents = progress.as_ref().and_then(|progress| progress.contents.as_ref());
         let contents = contents.filter(|contents| contents.signature == compiled.signature);

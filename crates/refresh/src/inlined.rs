@@ -1,10 +1,10 @@
-//! Views and SQL functions, which the binder writes into the queries that use them.
+//! Views, SQL functions and policies, which the binder writes into the queries that use them.
 
 use std::sync::Arc;
 
-use freshet_base::{ObjectKind, ObjectName, Result};
-use freshet_catalog::{Definition, Object, Objects, Overload, Resolver, Returns};
-use freshet_dialect::{self as dialect, SqlFunction, SqlView};
+use freshet_base::{Code, Error, ObjectKind, ObjectName, Privilege, Result};
+use freshet_catalog::{Attachment, Definition, Object, Overload, Resolver, Returns};
+use freshet_dialect::{self as dialect, AppliedPolicy, Home, Policies, SqlFunction, SqlView};
 
 /// A name in a missing schema is no view either: the lookup of the table reports it.
 pub fn find_view(resolver: &Resolver, name: &ObjectName) -> Option<Arc<Object>> {
@@ -16,28 +16,78 @@ pub fn find_function(resolver: &Resolver, name: &ObjectName) -> Option<Arc<Objec
     resolver.find(ObjectKind::Function, name).ok()?
 }
 
-pub fn sql_view(objects: &Objects, object: &Object) -> Result<SqlView> {
+/// Whether the principal that has come to `object`, by whatever way, may not know its text.
+pub fn is_secret(resolver: &Resolver, object: &Object) -> bool {
+    let asker = resolver.outermost();
+    !asker.owns(object) && (object.is_secure() || !asker.sees(object))
+}
+
+fn home(resolver: &Resolver, object: &Object) -> Result<Home> {
+    let objects = &resolver.objects;
+    let account = objects.require(objects.account_of(object))?.name.clone();
+    Ok(Home {
+        id: object.id,
+        name: objects.qualified_name(object)?,
+        account,
+        is_secret: is_secret(resolver, object),
+    })
+}
+
+pub fn sql_view(resolver: &Resolver, object: &Object) -> Result<SqlView> {
     let Definition::View(view) = &object.definition else {
         return Err(object.is_not(ObjectKind::View));
     };
+    resolver.require(object, Privilege::Select)?;
     Ok(SqlView {
-        name: objects.qualified_name(object)?,
+        name: resolver.name_of(object)?,
+        home: home(resolver, object)?,
+        secure: view.secure,
         columns: view.columns.iter().map(|column| column.name.clone()).collect(),
         has_column_list: view.has_column_list,
         query: view.query.clone(),
     })
 }
 
-pub fn sql_functions(objects: &Objects, object: &Object) -> Result<Vec<SqlFunction>> {
-    let name = objects.qualified_name(object)?;
-    let function = |overload: &Overload| SqlFunction {
-        name: name.clone(),
+pub fn sql_functions(resolver: &Resolver, object: &Object) -> Result<Vec<SqlFunction>> {
+    resolver.require(object, Privilege::Usage)?;
+    object.overloads().iter().map(|overload| sql_function(resolver, object, overload)).collect()
+}
+
+fn sql_function(resolver: &Resolver, object: &Object, overload: &Overload) -> Result<SqlFunction> {
+    Ok(SqlFunction {
+        home: home(resolver, object)?,
         parameters: overload.parameters.clone(),
         returns: match &overload.returns {
             Returns::Value(sql_type) => dialect::Returns::Value(*sql_type),
             Returns::Table(columns) => dialect::Returns::Table(columns.clone()),
         },
         body: overload.body.clone(),
+    })
+}
+
+/// A table whose policy, or a column for it, is gone cannot be read at all.
+pub fn policies_of(resolver: &Resolver, table: &Object) -> Result<Policies> {
+    let applied = |attachment: &Attachment| {
+        let places =
+            attachment.columns.iter().map(|id| table.columns().iter().position(|it| it.id == *id));
+        let policy = resolver
+            .objects
+            .get(attachment.policy)
+            .and_then(|it| Some((it, it.overloads().first()?)));
+        let ((policy, overload), columns) = policy.zip(places.collect()).ok_or_else(|| {
+            let message = format!(
+                "A policy on {}, or a column that it reads, is gone. Take the policy off.",
+                table.name
+            );
+            Error::compilation(Code::SECURE_OBJECT, message)
+        })?;
+        Ok(AppliedPolicy { function: sql_function(resolver, policy, overload)?, columns })
     };
-    Ok(object.overloads().iter().map(function).collect())
+    let masks = table
+        .columns()
+        .iter()
+        .flat_map(|column| &column.mask)
+        .map(applied)
+        .collect::<Result<_>>()?;
+    Ok(Policies { rows: table.row_policy.as_ref().map(applied).transpose()?, masks })
 }

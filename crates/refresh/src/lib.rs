@@ -34,13 +34,14 @@ mod sources;
 mod verify;
 mod workspace;
 
+pub use attempt::INPUTS_FAILED;
 pub use columns::{bind_over_columns, columns_named_in};
 pub use define::{Definer, POLICY_CHANGED, Past};
 pub use explain::Explained;
 pub use feed::{Feed, Identity, Span};
 pub use freshet_delta::{Operator, Work};
 pub use frozen::Region;
-pub use inlined::{find_function, find_view, sql_functions, sql_view};
+pub use inlined::{find_function, find_view, is_secret, policies_of, sql_functions, sql_view};
 pub use pipeline::{graph_of, reads_of};
 pub use predict::Prediction;
 pub use refresher::Refresher;

@@ -8,31 +8,40 @@ use freshet_catalog::{Input, Object, Objects, Resolver};
 use freshet_schedule::{Graph, Node};
 
 use crate::compile::{RunObjects, bind_to_placeholders};
-use crate::find_view;
 
 /// The tables, views and functions that `table` uses, directly or through one another, each with
 /// whether it is beyond a boundary. A name that resolves to nothing is for the refresh to report.
 pub fn reads_of(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(Arc<Object>, bool)>> {
     let (definition, resolver) =
         (table.as_dynamic_table()?, Resolver::for_owner_of(objects, table)?);
-    let resolve = |input: &Input| {
-        Some((
-            resolver.find(ObjectKind::Table, &(&input.name).into()).ok()??,
-            input.beyond_boundary,
-        ))
+    // Another account's table is read as it happens to be.
+    let read = |object: Arc<Object>, input: &Input| {
+        (input.beyond_boundary || !resolver.is_local(&object), object)
     };
-    // What a view or a function reads today is known only by binding it.
-    let is_view = |input: &Input| find_view(&resolver, &(&input.name).into()).is_some();
-    let moved = definition.defined_in != resolver.namespace;
-    if (definition.indirect || moved || definition.inputs.iter().any(is_view))
+    let resolve = |input: &Input| {
+        Some(read(resolver.find(ObjectKind::Table, &(&input.name).into()).ok()??, input))
+    };
+    let mut reads = Vec::from_iter(definition.inputs.iter().filter_map(resolve));
+    // What a view, a function or a policy reads today is known only by binding it.
+    let inlines = |(_, it): &(_, Arc<Object>)| {
+        it.kind() == ObjectKind::View || it.attachments().next().is_some()
+    };
+    if (definition.indirect
+        || definition.defined_in != resolver.namespace
+        || reads.iter().any(inlines))
         && let Ok(bound) = bind_to_placeholders(&RunObjects::new(objects.clone()), table)
         && let Ok(inputs) = bound.inputs()
     {
         let inlined: BTreeMap<_, _> =
-            bound.inlined.into_iter().map(|it| (it.object.id, (it.object, false))).collect();
-        return Ok(inputs.iter().filter_map(resolve).chain(inlined.into_values()).collect());
+            bound.inlined.into_iter().map(|it| (it.object.id, (false, it.object))).collect();
+        let sources = bound
+            .sources
+            .into_iter()
+            .zip(&inputs)
+            .map(|(source, input)| read(source.object, input));
+        reads = sources.chain(inlined.into_values()).collect();
     }
-    Ok(definition.inputs.iter().filter_map(resolve).collect())
+    Ok(reads.into_iter().map(|(beyond_boundary, object)| (object, beyond_boundary)).collect())
 }
 
 pub fn graph_of(objects: &Arc<Objects>) -> Result<Graph> {
@@ -57,15 +66,15 @@ pub fn graph_of(objects: &Arc<Objects>) -> Result<Graph> {
 }
 
 /// Fails if `table` would close a cycle, or put the lags of its pipeline at odds.
-pub fn check_pipeline(objects: &Objects, table: &Object) -> Result<()> {
-    let objects = Arc::new(objects.with(Arc::new(table.clone()))?);
+pub fn check_pipeline(resolver: &Resolver, table: &Object) -> Result<()> {
+    let objects = Arc::new(resolver.objects.with(Arc::new(table.clone()))?);
     let graph = graph_of(&objects)?;
     check_acyclic(&graph, table)?;
     let Some((reader, input)) = graph.lag_conflict(table.id) else { return Ok(()) };
     let describe = |id| {
         let table = objects.require(id)?;
         let lag = table.as_dynamic_table()?.target_lag.map(|lag| lag.to_string());
-        Ok::<_, Error>(format!("{} ('{}')", table.name, lag.unwrap_or_default()))
+        Ok::<_, Error>(format!("{} ('{}')", resolver.mention(table), lag.unwrap_or_default()))
     };
     let (reader, input) = (describe(reader)?, describe(input)?);
     let message = format!(

@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectKind, Result, Timestamp};
-use freshet_catalog::{ChangedInput, Contents, Object, Resolver};
+use freshet_base::{Code, Error, ObjectKind, Privilege, Result, Timestamp};
+use freshet_catalog::{ChangedInput, Contents, Object, Objects, Principal, Resolver};
 use freshet_schedule::Graph;
 
 use crate::columns::{check_types, take_columns};
@@ -43,6 +43,7 @@ impl Planner<'_> {
                 format!("{} has REQUIRE USER. Use REFRESH COPY SESSION.", self.table.name);
             return Err(Error::new(Code::INVALID_VALUE, message));
         }
+        check_identity(&self.objects.at_start, self.table)?;
         check_acyclic(self.graph, self.table)?;
         let compiled =
             self.refresher.compile(self.objects, self.table).map_err(|error| {
@@ -72,7 +73,10 @@ impl Planner<'_> {
             _ => &definition.warehouse,
         };
         let resolver = Resolver::for_owner_of(&self.objects.at_start, self.table)?;
-        let found = resolver.resolve(ObjectKind::Warehouse, &name.clone().into());
+        // The caller's statement has checked the caller's warehouse.
+        let resolver = if self.caller.is_some() { resolver.unrestricted() } else { resolver };
+        let found =
+            resolver.resolve_for(Privilege::Usage, ObjectKind::Warehouse, &name.clone().into());
         found.map(Some).map_err(|error| Error::new(Code::WAREHOUSE_MISSING, error.message()))
     }
 
@@ -93,17 +97,21 @@ impl Planner<'_> {
     }
 
     /// The version of `source` that the refresh reads.
-    fn version_of(&self, source: &Object, data_timestamp: Timestamp) -> Result<Timestamp> {
+    fn version_of(
+        &self,
+        Source { name, object: source, .. }: &Source,
+        data_timestamp: Timestamp,
+    ) -> Result<Timestamp> {
         Ok(match (self.objects.upstream.get(&source.id), source.as_dynamic_table()) {
             (Some(reached), _) => reached.version,
             (None, Ok(_)) if !self.graph.beyond_boundary(self.table.id).contains(&source.id) => {
-                let message = format!("{} became a source during the refresh.", source.name);
+                let message = format!("{} became a source during the refresh.", name.name);
                 return Err(Error::new(Code::CONFLICT, message));
             }
             (None, Ok(input)) if !input.initialized => {
                 let message = format!(
                     "Dynamic Table '{}' is not initialized, and is not refreshed with its readers. Refresh it first.",
-                    source.name
+                    name.name
                 );
                 return Err(Error::new(Code::NOT_INITIALIZED, message));
             }
@@ -114,7 +122,7 @@ impl Planner<'_> {
     fn view_of(&self, source: &Source, data_timestamp: Timestamp) -> Result<SourceView> {
         let (store, object) = (&self.refresher.store, &*source.object);
         let (to, is_custom) =
-            (self.version_of(object, data_timestamp)?, self.table.as_dynamic_table()?.is_custom());
+            (self.version_of(source, data_timestamp)?, self.table.as_dynamic_table()?.is_custom());
         let from = match is_custom {
             true => custom::start_of(store.catalog(), self.table, self.contents, source)?,
             false => self.contents.and_then(|contents| contents.consumed(object.id)),
@@ -182,4 +190,34 @@ impl Planner<'_> {
         }
         Ok(judge(inputs))
     }
+}
+
+/// Fails if the owner of `table` is gone, or may not act as the user of its EXECUTE AS.
+pub fn check_identity(objects: &Arc<Objects>, table: &Object) -> Result<()> {
+    let (account, owner) = (objects.account_of(table), &table.owner);
+    let gone = || {
+        Error::new(
+            Code::OWNER_GONE,
+            format!("Role {owner}, which owns {}, no longer exists.", table.name),
+        )
+    };
+    let role = objects.role(account, owner).ok_or_else(gone)?;
+    let Some(run_as) = &table.as_dynamic_table()?.run_as else { return Ok(()) };
+    let resolver = Resolver::new(
+        objects.clone(),
+        Principal::of_role(account, owner.clone()),
+        Default::default(),
+    );
+    let user = resolver.resolve_for(
+        Privilege::Impersonate,
+        ObjectKind::User,
+        &run_as.user.clone().into(),
+    )?;
+    if user.as_user()?.disabled || !objects.with_inherited(account, [user.id]).contains(&role.id) {
+        return Err(Error::not_permitted(format!(
+            "User {} is disabled, or does not have the owner role {owner}.",
+            user.name
+        )));
+    }
+    Ok(())
 }

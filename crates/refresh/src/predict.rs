@@ -34,7 +34,11 @@ impl Refresher {
             let (table, progress) = (objects.require(id)?, self.store.catalog().progress(id));
             let now = self.store.snapshot().at;
             let predict = || {
-                let mut objects = RunObjects::new(objects.clone());
+                let run_as = table.as_dynamic_table()?.run_as.as_ref().map(|it| &it.user);
+                let mut objects = RunObjects {
+                    user: caller.map(|it| &it.user).or(run_as).cloned(),
+                    ..RunObjects::new(objects.clone())
+                };
                 for input in graph.upstream(id) {
                     match predictions.get(input) {
                         Some(Ok(it)) => drop(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_base::{Code, ObjectId, QueryId, Result};
-use freshet_catalog::{Object, Objects, Outcome, RefreshRecord};
+use freshet_catalog::{Object, ObjectChange, Objects, Outcome, RefreshRecord};
 use freshet_execute::Executor;
 use freshet_schedule::{Due, Ending, Graph, Past, next_due};
 use freshet_storage::Store;
@@ -61,9 +61,10 @@ impl Refresher {
         &self,
         table: Arc<Object>,
         replaced: Option<ObjectId>,
+        grants: Vec<ObjectChange>,
         request: Request,
     ) -> Result<()> {
-        let (id, newcomer) = (table.id, Some(Newcomer { table, replaced }));
+        let (id, newcomer) = (table.id, Some(Newcomer { table, replaced, grants }));
         let done = Run::start(self, &[id], request, newcomer)?.finish(|_| {})?;
         done.get(&id).and_then(Refreshed::error).cloned().map_or(Ok(()), Err)
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use freshet_base::{Error, Name, ObjectId, Result, STACK_BYTES, Timestamp};
-use freshet_catalog::{Object, Objects, RefreshRecord, Trigger};
+use freshet_catalog::{Object, ObjectChange, Objects, RefreshRecord, Trigger};
 use freshet_delta::Work;
 use freshet_schedule::Graph;
 use freshet_storage::{Patience, Pin};
@@ -54,6 +54,7 @@ impl Refreshed {
 pub(crate) struct Newcomer {
     pub table: Arc<Object>,
     pub replaced: Option<ObjectId>,
+    pub grants: Vec<ObjectChange>,
 }
 
 /// What the tables of a run share.

@@ -3,16 +3,23 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use freshet_base::{Code, Error, Information, Name, ObjectName, Result};
-use freshet_catalog::{Object, Objects, Resolver};
+use freshet_base::{
+    Code, Error, Information, Name, ObjectId, ObjectKind, ObjectName, Privilege, QualifiedName,
+    Result,
+};
+use freshet_catalog::{Object, Resolver};
 use freshet_delta::SourceId;
-use freshet_dialect::{BoundQuery, Context, Environment, Moment, SqlFunction, SqlView, Table};
+use freshet_dialect::{
+    BoundQuery, Context, Environment, Moment, Policies, SqlFunction, SqlView, Table,
+};
 use freshet_storage::{TableScan, layout_of};
 use freshet_syntax::{RefreshDml, Travel};
 
 use crate::compile::{RunObjects, Source};
 use crate::custom::CustomInputs;
-use crate::{Feed, Identity, find_function, find_view, sql_functions, sql_view};
+use crate::{
+    Feed, Identity, find_function, find_view, is_secret, policies_of, sql_functions, sql_view,
+};
 
 pub type Provide<'a> = &'a dyn Fn(SourceId, &Object) -> Result<Arc<dyn TableProvider>>;
 
@@ -22,7 +29,34 @@ pub struct SourceFinder<'a> {
     provide: Provide<'a>,
     pub found: Vec<Source>,
     pub inlined: Vec<Source>,
+    pub lookups: Vec<Lookup>,
+    /// By the query itself.
+    last_named: Option<QualifiedName>,
     pub custom: Option<Custom<'a>>,
+}
+
+/// A name that has been resolved, with the privilege to use what it gave.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    /// The view, function or policy whose text has it.
+    within: Option<ObjectId>,
+    name: ObjectName,
+    kind: ObjectKind,
+    found: ObjectId,
+}
+
+impl Lookup {
+    /// `resolver` is that of the dynamic table.
+    pub fn still_holds(&self, resolver: &Resolver) -> bool {
+        let mut resolver = resolver.clone();
+        let privilege =
+            if self.kind == ObjectKind::Function { Privilege::Usage } else { Privilege::Select };
+        let found = self
+            .within
+            .map_or(Ok(()), |id| resolver.enter(id))
+            .and_then(|()| resolver.resolve_for(privilege, self.kind, &self.name));
+        found.is_ok_and(|object| object.id == self.found)
+    }
 }
 
 /// Within REFRESH USING.
@@ -46,18 +80,58 @@ impl Custom<'_> {
 
 impl<'a> SourceFinder<'a> {
     pub fn new(objects: &'a RunObjects, resolver: Resolver, provide: Provide<'a>) -> Self {
-        Self { objects, resolver, provide, found: Vec::new(), inlined: Vec::new(), custom: None }
+        Self {
+            objects,
+            resolver,
+            provide,
+            found: Vec::new(),
+            inlined: Vec::new(),
+            lookups: Vec::new(),
+            last_named: None,
+            custom: None,
+        }
+    }
+
+    /// What is reached through a secret definition goes by the name that led there.
+    fn source(&self, object: Arc<Object>) -> Result<Source> {
+        let (resolver, asker) = (&self.resolver, self.resolver.outermost());
+        let entered = Vec::from_iter(resolver.entered().filter_map(|id| resolver.objects.get(id)));
+        let is_secret = entered
+            .iter()
+            .copied()
+            .chain([&object])
+            .any(|it| !it.kind().stores_rows() && is_secret(resolver, it));
+        let by_view = entered.iter().any(|it| it.options.change_tracking == Some(true));
+        let is_tracked = by_view
+            || asker.is_local(&object)
+            || object.kind() != ObjectKind::Table
+            || object.options.change_tracking == Some(true);
+        let path = resolver.name_of(&object)?;
+        let name = self.last_named.clone().filter(|_| is_secret).unwrap_or(path.clone());
+        Ok(Source { name, path, is_secret, is_tracked, object })
+    }
+
+    fn look_up(&mut self, name: &ObjectName, object: &Object) {
+        if self.resolver.entered().next().is_none() {
+            self.last_named = self.resolver.name_of(object).ok();
+        }
+        self.lookups.push(Lookup {
+            within: self.resolver.entered().next(),
+            name: name.clone(),
+            kind: object.kind(),
+            found: object.id,
+        });
     }
 
     fn inline<T>(
         &mut self,
+        name: &ObjectName,
         object: Arc<Object>,
-        read: fn(&Objects, &Object) -> Result<T>,
+        read: fn(&Resolver, &Object) -> Result<T>,
     ) -> Result<T> {
-        let objects = &self.resolver.objects;
-        self.inlined
-            .push(Source { name: objects.qualified_name(&object)?, object: object.clone() });
-        read(objects, &object)
+        self.look_up(name, &object);
+        self.inlined.push(self.source(object.clone())?);
+        read(&self.resolver, &object)
     }
 
     fn add(&mut self, source: Source) -> Result<SourceId> {
@@ -80,23 +154,49 @@ impl Environment for SourceFinder<'_> {
     fn view(&mut self, name: &ObjectName) -> Result<Option<SqlView>> {
         let view = find_view(&self.resolver, name)
             .filter(|_| self.custom.is_none() || !RefreshDml::is_self(name));
-        view.map(|view| self.inline(view, sql_view)).transpose()
+        view.map(|view| self.inline(name, view, sql_view)).transpose()
     }
 
     fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
         let function = find_function(&self.resolver, name);
-        function.map_or(Ok(Vec::new()), |function| self.inline(function, sql_functions))
+        function.map_or(Ok(Vec::new()), |function| self.inline(name, function, sql_functions))
     }
 
     fn table(&mut self, name: &ObjectName) -> Result<Table> {
         if let Some(custom) = self.custom.as_ref().filter(|_| RefreshDml::is_self(name)) {
             return Ok(custom.own_table(|scan| scan));
         }
-        let source = self.objects.source(&self.resolver, name)?;
-        let (name, object) = ((&source.name).into(), source.object.clone());
+        let object = self.resolver.resolve_for(Privilege::Select, ObjectKind::Table, name)?;
+        object.expect(ObjectKind::Table)?;
+        self.look_up(name, &object);
+        let source = self.source(self.objects.current(object))?;
+        let (name, object) = ((&source.path).into(), source.object.clone());
         let (id, columns) =
             (self.add(source)?, object.columns().iter().map(|it| it.to_column()).collect());
         Ok(Table { name, columns, provider: (self.provide)(id, &object)? })
+    }
+
+    fn policies(&mut self, name: &ObjectName) -> Result<Policies> {
+        if self.custom.is_some() && RefreshDml::is_self(name) {
+            return Ok(Policies::default());
+        }
+        let table = self.objects.current(self.resolver.resolve(ObjectKind::Table, name)?);
+        if self.resolver.entered().next().is_none() {
+            self.last_named = self.resolver.name_of(&table).ok();
+        }
+        for attachment in table.attachments() {
+            let policy = self.resolver.objects.get(attachment.policy).cloned();
+            self.inlined.extend(policy.map(|policy| self.source(policy)).transpose()?);
+        }
+        policies_of(&self.resolver, &table)
+    }
+
+    fn enter(&mut self, definition: ObjectId) -> Result<()> {
+        self.resolver.enter(definition)
+    }
+
+    fn leave(&mut self) {
+        self.resolver.leave();
     }
 
     fn travel(
@@ -124,6 +224,7 @@ impl Environment for SourceFinder<'_> {
             if information == Information::Default { Identity::Key } else { Identity::RowId };
         let changes = feed.changes(identity, |table| (custom.inputs.span)(table, information))?;
         self.inlined.extend(feed.inlined);
+        self.lookups.extend(feed.lookups);
         feed.sources.into_iter().try_for_each(|source| self.add(source).map(drop)).map(|()| changes)
     }
 }

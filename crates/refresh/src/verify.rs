@@ -50,7 +50,10 @@ impl Refresher {
             self.executor.under(patience.interrupt.clone()),
         );
         lock.wait(patience)?;
-        let objects = RunObjects::new(self.store.catalog().objects());
+        let objects = self.store.catalog().objects();
+        let user =
+            objects.require(table)?.as_dynamic_table()?.run_as.as_ref().map(|it| it.user.clone());
+        let objects = RunObjects { user, ..RunObjects::new(objects) };
         let (table, progress) =
             (objects.at_start.require(table)?, self.store.catalog().progress(table));
         let refusal = |code, why: &str| {
@@ -121,7 +124,7 @@ impl Refresher {
             for (row, &weight) in weights.values().iter().enumerate() {
                 let side = if weight > 0 { &mut missing } else { &mut extra };
                 side.rows += weight.unsigned_abs();
-                if side.examples.len() < MAX_EXAMPLES {
+                if side.examples.len() < MAX_EXAMPLES && table.attachments().next().is_none() {
                     let cells = batch.columns().iter().zip(columns).map(|(values, column)| {
                         let text = to_text(&values.slice(row, 1), column.sql_type)?;
                         Ok(text.iter().flatten().next().map(str::to_owned))

@@ -44,6 +44,6 @@ pub use scan::{RowMeter, TableScan};
 pub use selection::{Changes, Selection};
 pub use sinks::{Deleter, Inserter, Updater, check_not_null};
 pub use store::{Snapshot, Store, layout_of};
-pub use transaction::Transaction;
+pub use transaction::{Savepoint, Transaction};
 pub use version::{Edit, Version};
 pub use writer::TableWriter;

@@ -63,6 +63,13 @@ impl Locks {
 }
 
 impl TableLock {
+    pub fn is_awaited(&self) -> bool {
+        let queues = self.locks.queues.lock();
+        self.tables
+            .iter()
+            .any(|table| queues.by_table.get(table).is_some_and(|queue| queue.len() > 1))
+    }
+
     /// Returns once it holds its tables.
     pub fn wait(&self, patience: &Patience) -> Result<()> {
         let (started, mut queues) = (Instant::now(), self.locks.queues.lock());

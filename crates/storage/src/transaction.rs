@@ -19,7 +19,7 @@ pub struct Transaction {
     locks: HashMap<ObjectId, TableLock>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Write {
     /// Whose lock guards the table: its own, or that of the dynamic table which it helps.
     /// `None` if this write is no reason to compact the table.
@@ -28,7 +28,24 @@ pub(crate) struct Write {
     pub edit: Edit,
 }
 
+/// What a transaction had written at one time.
+pub struct Savepoint(Commit, BTreeMap<ObjectId, Write>);
+
 impl Transaction {
+    pub fn savepoint(&self) -> Savepoint {
+        Savepoint(self.catalog.clone(), self.writes.clone())
+    }
+
+    /// It keeps its locks.
+    pub fn roll_back_to(&mut self, Savepoint(catalog, writes): Savepoint) {
+        (self.catalog, self.writes) = (catalog, writes);
+    }
+
+    /// Whether anybody waits for one of its locks.
+    pub fn is_in_the_way(&self) -> bool {
+        self.locks.values().any(TableLock::is_awaited)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty() && self.catalog.is_empty()
     }

@@ -31,7 +31,7 @@ pub(crate) struct Part {
 }
 
 /// Segments to add to a table, and live positions to delete from it or from those.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Edit {
     pub(crate) added: Vec<Arc<Segment>>,
     pub(crate) deleted: BTreeMap<SegmentId, RoaringBitmap>,

@@ -9,8 +9,9 @@ use crate::columns::KEY_STARTS;
 use crate::dynamic_table::check_settings;
 use crate::grammar::Grammar;
 use crate::{
-    ColumnSpec, Ddl, DefaultSpec, KeySpec, MonitorSetting, PolicyChange, PolicyOn, Setting,
-    Statement, TagSetting, TaskChange, WarehouseSetting,
+    ColumnSpec, Ddl, DefaultSpec, KeySpec, ListingChange, MonitorSetting, PolicyChange, PolicyOn,
+    RowPolicyChange, Setting, ShareChange, Statement, TagSetting, TaskChange, UserSetting,
+    WarehouseSetting,
 };
 
 const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
@@ -55,6 +56,11 @@ pub enum Change {
     /// Attaches a storage lifecycle policy to a table, or takes it off.
     Lifecycle(Option<PolicyOn>),
     Policy(PolicyChange),
+    RowPolicy(RowPolicyChange),
+    Secure(bool),
+    User(UserSetting),
+    Share(ShareChange),
+    Listing(ListingChange),
 }
 
 #[derive(Debug)]
@@ -65,6 +71,11 @@ pub enum ColumnChange {
     Default(Option<DefaultSpec>),
     Comment(Option<String>),
     Tags(Vec<TagSetting>),
+    /// With `force`, in the place of another.
+    Mask {
+        on: Option<PolicyOn>,
+        force: bool,
+    },
 }
 
 impl Grammar<'_> {
@@ -120,15 +131,17 @@ impl Grammar<'_> {
         let statement = format!("ALTER {}", kind.keyword());
         let (is_dynamic, is_plain) = (kind == ObjectKind::DynamicTable, kind == ObjectKind::Table);
         let is_table = is_dynamic || is_plain;
+        let is_policy = matches!(
+            kind,
+            ObjectKind::LifecyclePolicy | ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy
+        );
         let renames = kind.is_relation()
             || kind.is_container()
             || matches!(
                 kind,
-                ObjectKind::Warehouse
-                    | ObjectKind::Sequence
-                    | ObjectKind::Tag
-                    | ObjectKind::LifecyclePolicy
-            );
+                ObjectKind::Warehouse | ObjectKind::Sequence | ObjectKind::Tag | ObjectKind::User
+            )
+            || is_policy;
         let reclustering = [("SUSPEND RECLUSTER", false), ("RESUME RECLUSTER", true)];
         self.refuse_clause()?;
         let change = if renames && self.words("RENAME TO") {
@@ -143,7 +156,21 @@ impl Grammar<'_> {
             change
         } else if is_table && let Some(change) = self.lifecycle_change()? {
             change
-        } else if kind == ObjectKind::LifecyclePolicy && self.words("SET BODY") {
+        } else if (is_table || kind == ObjectKind::View) && self.at_row_policy_change() {
+            return self.list(Self::row_policy_change);
+        } else if kind == ObjectKind::View
+            && let Some(secure) = self.one_of(&[("SET SECURE", true), ("UNSET SECURE", false)])
+        {
+            Change::Secure(secure)
+        } else if kind == ObjectKind::Share
+            && let Some(change) = self.share_change()?
+        {
+            change
+        } else if kind == ObjectKind::Listing
+            && let Some(changes) = self.listing_changes()?
+        {
+            return Ok(changes);
+        } else if is_policy && self.words("SET BODY") {
             Change::Policy(self.policy_body()?)
         } else if self.words("SET") {
             return self.set_options(kind, &statement);
@@ -207,6 +234,11 @@ impl Grammar<'_> {
                 {
                     changes.push(Change::Policy(change))
                 }
+                (ObjectKind::User, _)
+                    if let Some(setting) = grammar.user_setting(option, true)? =>
+                {
+                    changes.push(Change::User(setting))
+                }
                 (ObjectKind::Task, _) => {
                     changes.extend(grammar.task_option(option, true)?.map(Change::Task))
                 }
@@ -219,7 +251,7 @@ impl Grammar<'_> {
         })?;
         check_settings(&mut settings)?;
         changes.extend((!settings.is_empty()).then_some(Change::Settings(settings)));
-        changes.push(Change::Options(options));
+        changes.extend((options != TableOptions::default()).then_some(Change::Options(options)));
         Ok(changes)
     }
 
@@ -245,6 +277,9 @@ impl Grammar<'_> {
                 self.task_option(&option, false)?.map_or(Change::Unset(|_| {}), Change::Task)
             }
             (ObjectKind::Pipe, PAUSED) => Change::PausePipe(false),
+            (ObjectKind::User, _) if let Some(setting) = self.user_setting(&option, false)? => {
+                Change::User(setting)
+            }
             (ObjectKind::LifecyclePolicy, "ARCHIVE_FOR_DAYS") => {
                 Change::Policy(PolicyChange::ArchiveDays(None))
             }
@@ -311,6 +346,8 @@ impl Grammar<'_> {
             ColumnChange::NotNull(not_null)
         } else if let Some(tags) = self.tag_changes()? {
             ColumnChange::Tags(tags)
+        } else if let Some(change) = self.mask_change(&name)? {
+            change
         } else if self.words("DROP DEFAULT") {
             ColumnChange::Default(None)
         } else if self.at("SET DEFAULT") && self.words("SET") {

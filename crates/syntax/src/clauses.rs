@@ -10,14 +10,11 @@ const COPIED: [(&str, Copied); 3] =
     [("COMMENTS", Copied::Comments), ("GRANTS", Copied::Grants), ("TAGS", Copied::Tags)];
 const LOG_LEVELS: [&str; 7] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"];
 /// Clauses of Snowflake's that take more than a word to name.
-const REFUSED: [&str; 8] = [
+const REFUSED: [&str; 5] = [
     "AGGREGATION POLICY",
-    "ALL ROW ACCESS POLICIES",
     "DATA METRIC FUNCTION",
     "JOIN POLICY",
-    "MASKING POLICY",
     "PROJECTION POLICY",
-    "ROW ACCESS POLICY",
     "SEARCH OPTIMIZATION",
 ];
 
@@ -49,6 +46,12 @@ impl Grammar<'_> {
             }
             "STORAGE" if kind.stores_rows() && self.words("LIFECYCLE POLICY") => {
                 clauses.lifecycle = Some(self.policy_on()?)
+            }
+            "WITH" | "ROW"
+                if (kind.stores_rows() || kind == ObjectKind::View)
+                    && (self.words("ROW ACCESS POLICY") || self.words("ACCESS POLICY")) =>
+            {
+                clauses.row_policy = Some(self.policy_on()?)
             }
             "COPY" if kind.is_relation() => {
                 let one = |grammar: &mut Self| {

@@ -7,7 +7,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::grammar::{Grammar, invalid_value};
-use crate::{TagSetting, name_of, object_name_of, sql_type_of};
+use crate::{PolicyOn, TagSetting, name_of, object_name_of, sql_type_of};
 
 #[derive(Debug)]
 pub struct ColumnSpec {
@@ -18,6 +18,7 @@ pub struct ColumnSpec {
     pub default: Option<DefaultSpec>,
     pub comment: Option<String>,
     pub tags: Vec<TagSetting>,
+    pub mask: Option<PolicyOn>,
 }
 
 #[derive(Debug)]
@@ -102,7 +103,7 @@ impl Grammar<'_> {
     pub fn column_spec(&mut self, keys: &mut Vec<KeySpec>) -> Result<ColumnSpec> {
         let name = self.name()?;
         self.refuse_clause()?;
-        let options = ["NOT", "COMMENT", "COLLATE", "TAG", "WITH"];
+        let options = ["NOT", "COMMENT", "COLLATE", "TAG", "WITH", "MASKING"];
         let typed = self.word_at(0).is_some_and(|word| !options.contains(&word.as_str()));
         let sql_type = typed.then(|| self.sql_type()).transpose()?;
         let mut column = ColumnSpec {
@@ -112,6 +113,7 @@ impl Grammar<'_> {
             default: None,
             comment: None,
             tags: Vec::new(),
+            mask: None,
         };
         while let Some(option) = self.word_at(0) {
             self.refuse_clause()?;
@@ -121,6 +123,8 @@ impl Grammar<'_> {
                 column.comment = Some(self.string()?);
             } else if self.words("TAG") || self.words("WITH TAG") {
                 column.tags.extend(self.parenthesized(Self::tag_setting)?);
+            } else if self.words("MASKING POLICY") || self.words("WITH MASKING POLICY") {
+                column.mask = Some(self.mask_on(&column.name)?);
             } else if self.at_key() || self.at("REFERENCES") {
                 keys.push(self.key(Some(&column.name))?);
             } else if let Some(default) = self.default()? {

@@ -5,24 +5,6 @@ use freshet_base::{Code, Error, ObjectKind, Result};
 use crate::grammar::Grammar;
 use crate::{Clauses, Copied, Create, Ddl, IfPresent, NewObject, NewView, Persistence, Statement};
 
-const KINDS: [(&str, ObjectKind); 16] = [
-    ("RESOURCE MONITOR", ObjectKind::ResourceMonitor),
-    ("DATABASE", ObjectKind::Database),
-    ("SCHEMA", ObjectKind::Schema),
-    ("WAREHOUSE", ObjectKind::Warehouse),
-    ("STAGE", ObjectKind::Stage),
-    ("FILE FORMAT", ObjectKind::FileFormat),
-    ("TABLE", ObjectKind::Table),
-    ("DYNAMIC TABLE", ObjectKind::DynamicTable),
-    ("VIEW", ObjectKind::View),
-    ("SEQUENCE", ObjectKind::Sequence),
-    ("FUNCTION", ObjectKind::Function),
-    ("TAG", ObjectKind::Tag),
-    ("TASK", ObjectKind::Task),
-    ("PIPE", ObjectKind::Pipe),
-    ("STREAM", ObjectKind::Stream),
-    ("STORAGE LIFECYCLE POLICY", ObjectKind::LifecyclePolicy),
-];
 const PERSISTENCES: [(&str, Persistence); 4] = [
     ("TRANSIENT", Persistence::Transient),
     ("TEMPORARY", Persistence::Temporary),
@@ -35,6 +17,11 @@ impl Grammar<'_> {
         let start = self.here();
         self.expect("CREATE")?;
         let or = self.one_of(&[("OR REPLACE", IfPresent::Replace), ("OR ALTER", IfPresent::Alter)]);
+        if or.is_none() && self.words("ACCOUNT") {
+            return self.create_account();
+        }
+        let _ = (self.at("EXTERNAL LISTING") || self.at("ORGANIZATION LISTING"))
+            && self.any_word().is_ok();
         let secure = self.words("SECURE");
         let _ = self.words("LOCAL") || self.words("GLOBAL");
         let persistence = self.one_of(&PERSISTENCES).unwrap_or(Persistence::Permanent);
@@ -59,6 +46,16 @@ impl Grammar<'_> {
         let object = match kind {
             _ if self.words("CLONE") => self.new_clone(kind, &mut comment, &mut clauses)?,
             ObjectKind::Table if self.words("FROM ARCHIVE OF") => self.archive_query()?,
+            ObjectKind::Database if self.words("FROM") => self.import(&mut comment)?,
+            ObjectKind::User => self.user(&mut comment)?,
+            ObjectKind::Role => {
+                self.table_properties(kind, &mut comment, &mut clauses).map(|()| NewObject::Role)?
+            }
+            ObjectKind::Share => self.share(&mut comment)?,
+            ObjectKind::Listing => self.listing(&mut comment)?,
+            ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => {
+                self.access_policy(kind, &mut comment)?
+            }
             ObjectKind::Stream => self.stream(&mut comment, &mut clauses)?,
             ObjectKind::LifecyclePolicy => self.lifecycle_policy(&mut comment, &mut clauses)?,
             ObjectKind::Warehouse => self.warehouse(&mut comment, &mut clauses)?,
@@ -109,7 +106,10 @@ impl Grammar<'_> {
     }
 
     pub fn object_kind(&mut self, verb: &str) -> Result<ObjectKind> {
-        if let Some(kind) = self.one_of(&KINDS) {
+        if self.at("DATABASE ROLE") && self.word_at(2).is_some() {
+            return Err(Error::unsupported("database roles"));
+        }
+        if let Some(kind) = ObjectKind::NAMED.into_iter().find(|kind| self.words(&kind.keyword())) {
             return Ok(kind);
         }
         self.refuse_clause()?;
@@ -162,7 +162,7 @@ impl Grammar<'_> {
         clauses.copied.extend(self.words("COPY GRANTS").then_some(Copied::Grants));
         let columns = self.derived_columns("view")?;
         if columns.iter().any(|column| column.sql_type.is_some()) {
-            return Err(Error::unsupported("a type or a policy on the column of a view"));
+            return Err(Error::unsupported("a type on the column of a view"));
         }
         self.table_properties(ObjectKind::View, comment, clauses)?;
         self.expect("AS")?;

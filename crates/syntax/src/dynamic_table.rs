@@ -222,14 +222,11 @@ impl Grammar<'_> {
             "EXECUTE" => {
                 self.expect("AS USER")?;
                 let user = self.name()?;
-                let roles = self.words("USE SECONDARY ROLES").then(|| self.list(Self::name));
-                let roles = roles
-                    .transpose()?
-                    .map(|roles| Vec::from_iter(roles.iter().map(Name::to_string)));
-                Setting::RunAs(Some(RunAs {
-                    user,
-                    secondary_roles: roles.map(|roles| roles.join(", ")),
-                }))
+                let secondary_roles = self
+                    .words("USE SECONDARY ROLES")
+                    .then(|| self.secondary_roles())
+                    .transpose()?;
+                Setting::RunAs(Some(RunAs { user, secondary_roles }))
             }
             _ => return Ok(None),
         }))

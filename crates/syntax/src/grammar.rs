@@ -1,5 +1,6 @@
 //! The pieces of grammar that all statements share.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
@@ -40,6 +41,10 @@ pub(crate) struct Grammar<'a> {
     variables: Option<Variables<'a>>,
     /// Within the statement of a task or of an EXPLAIN.
     pub statements_open: usize,
+    /// Where `sql` has a bind variable.
+    pub bound: Vec<Location>,
+    /// A text that is to be stored has one, and would lack its value.
+    keeps_variable: Cell<bool>,
     pub parser: Parser<'static>,
 }
 
@@ -59,9 +64,14 @@ impl<'a> Grammar<'a> {
             sql,
             variables,
             statements_open: 0,
+            bound: Vec::new(),
+            keeps_variable: Cell::new(false),
             parser: parser.with_tokens_with_locations(tokens),
         };
         let parsed = rule(&mut grammar)?;
+        if grammar.keeps_variable.get() {
+            return Err(Error::unsupported("bind variables in a definition"));
+        }
         while grammar.symbol(&Token::SemiColon) {}
         match grammar.parser.peek_token_ref().token {
             Token::EOF => Ok(parsed),
@@ -148,6 +158,11 @@ impl<'a> Grammar<'a> {
         Ok(text)
     }
 
+    /// Consumes `= NULL` if it comes next.
+    pub fn null_setting(&mut self) -> bool {
+        self.word_at(1).as_deref() == Some("NULL") && self.symbol(&Token::Eq) && self.words("NULL")
+    }
+
     /// The `= value` of `option`, which must be one of `choices`.
     pub fn choice<T: Copy>(&mut self, option: &str, choices: &[(&str, T)]) -> Result<T> {
         let value = self.setting()?;
@@ -189,7 +204,11 @@ impl<'a> Grammar<'a> {
         let mut seen = Vec::new();
         while !self.at_end() && !self.at("AS") {
             self.refuse_clause()?;
-            if self.at_query() && !self.at("WITH TAG") && !self.at("WITH STORAGE LIFECYCLE") {
+            if self.at_query()
+                && !self.at("WITH TAG")
+                && !self.at("WITH STORAGE LIFECYCLE")
+                && !self.at("WITH ROW ACCESS")
+            {
                 return Err(self.unexpected("AS"));
             }
             let name = self.any_word()?;
@@ -222,6 +241,9 @@ impl<'a> Grammar<'a> {
     }
 
     pub fn name(&mut self) -> Result<Name> {
+        if self.at("IDENTIFIER") && self.parser.peek_nth_token_ref(1).token == Token::LParen {
+            return Ok(self.identifier_call()?.name);
+        }
         self.expect_name()?;
         Ok(name_of(&self.delegate(Parser::parse_identifier)?))
     }
@@ -305,6 +327,9 @@ impl<'a> Grammar<'a> {
         let mut read = (0..self.parser.index()).rev().map(|place| self.parser.token_at(place));
         let last = read.find(|it| !matches!(it.token, Token::Whitespace(_) | Token::EOF));
         let end = last.map_or(start, |last| self.offset(last.span.end));
+        if self.bound.iter().any(|&place| (start..end).contains(&self.offset(place))) {
+            self.keeps_variable.set(true);
+        }
         self.sql[start..end.max(start)].to_owned()
     }
 

@@ -1,11 +1,11 @@
 //! Clones, streams, UNDROP and storage lifecycle policies.
 
 use freshet_base::{ArchiveTier, Code, Error, Information, Name, ObjectKind, ObjectName, Result};
-use freshet_types::{Column, SqlType};
+use freshet_types::SqlType;
 use sqlparser::tokenizer::Token;
 
 use crate::grammar::Grammar;
-use crate::{Change, Clauses, Ddl, NewObject, Point, Setting, Statement, parse_query};
+use crate::{Change, Clauses, Ddl, NewObject, NewPolicy, Point, Setting, Statement, parse_query};
 
 #[derive(Debug)]
 pub struct NewClone {
@@ -35,7 +35,7 @@ pub enum PolicyChange {
     ArchiveDays(Option<u32>),
 }
 
-/// A storage lifecycle policy, and the column for each of its parameters.
+/// A policy, and the column for each of its parameters.
 #[derive(Debug)]
 pub struct PolicyOn {
     pub policy: ObjectName,
@@ -136,18 +136,15 @@ impl Grammar<'_> {
         comment: &mut Option<String>,
         clauses: &mut Clauses,
     ) -> Result<NewObject> {
-        self.expect("AS")?;
-        let parameters = self.parenthesized(|grammar| {
-            Ok(Column { name: grammar.name()?, sql_type: grammar.sql_type()? })
-        })?;
-        self.expect("RETURNS")?;
-        if self.sql_type()? != SqlType::Boolean || parameters.is_empty() {
+        let NewPolicy { parameters, returns, body, .. } =
+            self.policy_definition(ObjectKind::LifecyclePolicy)?;
+        if returns != SqlType::Boolean || parameters.is_empty() {
             return Err(Error::compilation(
                 Code::SYNTAX,
                 "A storage lifecycle policy takes at least one argument and RETURNS BOOLEAN.",
             ));
         }
-        let mut changes = vec![self.policy_body()?];
+        let mut changes = vec![body];
         self.properties(ObjectKind::LifecyclePolicy, comment, |grammar, option| {
             match grammar.policy_option(option)? {
                 Some(change) => {

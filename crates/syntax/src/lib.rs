@@ -6,6 +6,7 @@
 //! Internal to Freshet: no stable API.
 
 mod alter;
+mod bindings;
 mod clauses;
 mod columns;
 mod ddl;
@@ -14,11 +15,14 @@ mod dynamic_table;
 mod files;
 mod function;
 mod grammar;
+mod grants;
 mod history;
 mod names;
+mod policies;
 mod query_type;
 mod script;
 mod session;
+mod sharing;
 mod show;
 mod spending;
 mod statement;
@@ -27,9 +31,11 @@ mod tokens;
 mod top;
 mod travel;
 mod types;
+mod users;
 mod warehouse;
 
 pub use alter::{Alter, Change, ColumnChange};
+pub use bindings::Bound;
 pub use columns::{ColumnSpec, DefaultSpec, KeyKindSpec, KeySpec};
 pub use dynamic_table::{
     ExplainChanges, ExplainFormat, Explained, NewDynamicTable, Refresh, RefreshDml, Setting,
@@ -37,15 +43,20 @@ pub use dynamic_table::{
 };
 pub use files::*;
 pub use grammar::{parse_expr, parse_exprs, parse_name, parse_query};
+pub use grants::{Container, CurrentGrants, GrantVerb, Granting, Securables, ShowGrants};
 pub use history::{NewClone, NewStream, PolicyChange, PolicyOn};
 pub use names::{name_of, object_name_of, position_of};
+pub use policies::{NewPolicy, RowPolicyChange};
+pub use query_type::StatementKind;
 pub use script::{ScriptStatement, Splitter};
+pub use sharing::{AccountsVerb, ListingChange, ShareChange};
 pub use show::{Listing, Scope, Show};
 pub use spending::{AccountSetting, CREDIT_PRICE, MonitorSetting, STORAGE_PRICE};
 pub use sqlparser::ast;
 pub use statement::*;
 pub use task::TaskChange;
-pub use top::parse_statement;
+pub use top::{bind_count, parse_bound, parse_statement};
 pub use travel::{Point, PointKind, Travel, travel_of};
 pub use types::sql_type_of;
+pub use users::{NewAccount, Secret, UserSetting, redacted};
 pub use warehouse::{WarehouseCommand, WarehouseControl, WarehouseSetting};

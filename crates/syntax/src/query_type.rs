@@ -1,8 +1,62 @@
 //! Snowflake's word for each kind of statement, as QUERY_HISTORY shows it.
 
-use crate::{Ddl, FileStatement, NewObject, Statement};
+use crate::{Ddl, FileStatement, GrantVerb, NewObject, Statement};
+
+/// What a client must know of a statement to read its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatementKind {
+    Select,
+    Explain,
+    Insert,
+    Update,
+    Delete,
+    Merge,
+    Copy,
+    Set,
+    Use,
+    Show,
+    Describe,
+    List,
+    Transaction,
+    Commit,
+    Get,
+    Put,
+    Call,
+    Other,
+}
 
 impl Statement {
+    /// That of a chain is that of its last.
+    pub fn kind(&self) -> StatementKind {
+        use StatementKind::*;
+        match self {
+            Self::Query(_) => Select,
+            Self::Insert(_) => Insert,
+            Self::Update(_) => Update,
+            Self::Delete(_) => Delete,
+            Self::Merge(_) => Merge,
+            Self::ExplainChanges(_) | Self::ExplainCost(_) | Self::ExplainRefresh { .. } => Explain,
+            Self::SetVariables { .. } | Self::UnsetVariables(_) | Self::AlterSession(_) => Set,
+            Self::Use { .. } | Self::UseSecondaryRoles(_) => Use,
+            Self::Show(_) | Self::ShowGrants(_) => Show,
+            Self::Describe { .. } | Self::DescribeFunction { .. } => Describe,
+            Self::Begin | Self::Rollback => Transaction,
+            Self::Commit => Commit,
+            Self::Call { .. } => Call,
+            Self::Chain(statements) | Self::Batch(statements) => {
+                statements.last().map_or(Other, Self::kind)
+            }
+            Self::File(statement) => match **statement {
+                FileStatement::CopyInto(_) => Copy,
+                FileStatement::Put(_) => Put,
+                FileStatement::Get { .. } => Get,
+                FileStatement::List(_) => List,
+                _ => Other,
+            },
+            _ => Other,
+        }
+    }
+
     pub fn query_type(&self) -> String {
         let word = match self {
             Self::Query(_) => "SELECT",
@@ -16,7 +70,7 @@ impl Statement {
             Self::Commit => "COMMIT",
             Self::Rollback => "ROLLBACK",
             Self::Ddl(ddl) => return ddl.query_type(),
-            Self::Use { .. } => "USE",
+            Self::Use { .. } | Self::UseSecondaryRoles(_) => "USE",
             Self::Refresh(_) => "ALTER_DYNAMIC_TABLE_REFRESH",
             Self::RefreshPipe(_) => "ALTER_PIPE",
             Self::ControlWarehouse(_) => "ALTER_WAREHOUSE",
@@ -24,7 +78,8 @@ impl Statement {
                 "EXPLAIN"
             }
             Self::ExecuteTask(_) => "EXECUTE_TASK",
-            Self::Show(_) => "SHOW",
+            Self::Show(_) | Self::ShowGrants(_) => "SHOW",
+            Self::Batch(rows) => return rows.first().map(Self::query_type).unwrap_or_default(),
             Self::Describe { .. } | Self::DescribeFunction { .. } => "DESCRIBE",
             Self::SetVariables { .. } => "SET",
             Self::UnsetVariables(_) => "UNSET",
@@ -46,6 +101,9 @@ impl Ddl {
             Self::Alter(alter) => format!("ALTER {}", alter.kind.keyword()),
             Self::Drop { .. } | Self::DropFunction { .. } => "DROP".to_owned(),
             Self::AlterAccount(_) => "ALTER ACCOUNT".to_owned(),
+            Self::CreateAccount(_) => "CREATE ACCOUNT".to_owned(),
+            Self::Grant(it) if matches!(it.verb, GrantVerb::Revoke { .. }) => "REVOKE".to_owned(),
+            Self::Grant(_) => "GRANT".to_owned(),
             Self::Undrop { .. } => "RESTORE".to_owned(),
         };
         words.replace(' ', "_")

@@ -30,6 +30,9 @@ pub enum Listing {
     ImportedKeys,
     Variables,
     Parameters,
+    AvailableListings,
+    /// Only hybrid tables have any.
+    Indexes,
 }
 
 /// Where SHOW looks. Without a name, in the session's current one.
@@ -41,21 +44,11 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 21] = [
-    ("RESOURCE MONITORS", Listing::Of(ObjectKind::ResourceMonitor)),
-    ("DATABASES", Listing::Of(ObjectKind::Database)),
-    ("SCHEMAS", Listing::Of(ObjectKind::Schema)),
-    ("WAREHOUSES", Listing::Of(ObjectKind::Warehouse)),
-    ("TABLES", Listing::Of(ObjectKind::Table)),
-    ("DYNAMIC TABLES", Listing::Of(ObjectKind::DynamicTable)),
-    ("VIEWS", Listing::Of(ObjectKind::View)),
-    ("SEQUENCES", Listing::Of(ObjectKind::Sequence)),
+const LISTINGS: [(&str, Listing); 11] = [
     ("USER FUNCTIONS", Listing::Of(ObjectKind::Function)),
-    ("TAGS", Listing::Of(ObjectKind::Tag)),
-    ("TASKS", Listing::Of(ObjectKind::Task)),
-    ("PIPES", Listing::Of(ObjectKind::Pipe)),
-    ("STREAMS", Listing::Of(ObjectKind::Stream)),
-    ("STORAGE LIFECYCLE POLICIES", Listing::Of(ObjectKind::LifecyclePolicy)),
+    ("ACCOUNTS", Listing::Of(ObjectKind::Account)),
+    ("AVAILABLE LISTINGS", Listing::AvailableListings),
+    ("INDEXES", Listing::Indexes),
     ("OBJECTS", Listing::Objects),
     ("COLUMNS", Listing::Columns),
     ("PRIMARY KEYS", Listing::PrimaryKeys),
@@ -68,7 +61,11 @@ const LISTINGS: [(&str, Listing); 21] = [
 impl Grammar<'_> {
     pub fn show(&mut self) -> Result<Statement> {
         let terse = self.words("TERSE");
-        let Some(listing) = self.one_of(&LISTINGS) else {
+        let mut kinds = ObjectKind::NAMED.into_iter().filter(|&kind| kind != ObjectKind::Function);
+        let Some(listing) = self
+            .one_of(&LISTINGS)
+            .or_else(|| kinds.find(|kind| self.words(&kind.plural())).map(Listing::Of))
+        else {
             return Err(Error::unsupported(format!("SHOW {}", self.any_word()?)));
         };
         let history = matches!(listing, Listing::Of(kind) if kind.stores_rows() || kind.is_container())

@@ -50,14 +50,13 @@ impl Grammar<'_> {
     fn monitor_settings(&mut self, comment: &mut Option<String>) -> Result<Vec<MonitorSetting>> {
         let mut settings = Vec::new();
         self.properties(ObjectKind::ResourceMonitor, comment, |grammar, option| {
-            let is_null = grammar.word_at(1).as_deref() == Some("NULL");
             let mut unless = |word: &str| {
                 grammar.setting().map(|it| (!it.eq_ignore_ascii_case(word)).then_some(it))
             };
             settings.push(match option {
                 "START_TIMESTAMP" => MonitorSetting::Start(unless("IMMEDIATELY")?),
                 "END_TIMESTAMP" => MonitorSetting::End(unless("NULL")?),
-                "CREDIT_QUOTA" if is_null => unless("NULL").map(|_| MonitorSetting::Quota(None))?,
+                "CREDIT_QUOTA" if grammar.null_setting() => MonitorSetting::Quota(None),
                 "CREDIT_QUOTA" => {
                     MonitorSetting::Quota(Some(grammar.amount(option, 0.0..=LARGEST_AMOUNT)?))
                 }

@@ -1,13 +1,14 @@
 //! The statements that Freshet runs.
 
-use freshet_base::{Name, ObjectKind, ObjectName, Progression, TableOptions};
+use freshet_base::{Name, ObjectKind, ObjectName, Progression, SecondaryRoles, TableOptions};
 use freshet_types::{Column, SqlType};
 use sqlparser::ast::{Expr, Query, TableWithJoins};
 
 use crate::{
-    AccountSetting, Alter, ColumnSpec, ExplainChanges, FileStatement, KeySpec, MonitorSetting,
-    NewClone, NewDynamicTable, NewFileObject, NewPipe, NewStream, PolicyChange, PolicyOn, Refresh,
-    RefreshPipe, Show, TaskChange, WarehouseControl, WarehouseSetting,
+    AccountSetting, Alter, ColumnSpec, ExplainChanges, FileStatement, Granting, KeySpec,
+    ListingChange, MonitorSetting, NewAccount, NewClone, NewDynamicTable, NewFileObject, NewPipe,
+    NewPolicy, NewStream, PolicyChange, PolicyOn, Refresh, RefreshPipe, Show, ShowGrants,
+    TaskChange, UserSetting, WarehouseControl, WarehouseSetting,
 };
 
 #[derive(Debug)]
@@ -43,6 +44,10 @@ pub enum Statement {
         analyze: bool,
     },
     Show(Box<Show>),
+    ShowGrants(ShowGrants),
+    UseSecondaryRoles(SecondaryRoles),
+    /// One DML statement for each row of an array of bind values. All have their effect, or none.
+    Batch(Vec<Statement>),
     Describe {
         kind: ObjectKind,
         name: ObjectName,
@@ -73,6 +78,8 @@ pub enum Ddl {
     Create(Box<Create>),
     Alter(Box<Alter>),
     AlterAccount(Vec<AccountSetting>),
+    CreateAccount(Box<NewAccount>),
+    Grant(Box<Granting>),
     DropFunction { name: ObjectName, types: Vec<SqlType>, if_exists: bool },
     Drop { kind: ObjectKind, name: ObjectName, if_exists: bool },
     Undrop { kind: ObjectKind, name: ObjectName, from_failsafe: bool },
@@ -139,6 +146,7 @@ pub struct Clauses {
     /// What OR REPLACE takes over from the old object.
     pub copied: Vec<Copied>,
     pub lifecycle: Option<PolicyOn>,
+    pub row_policy: Option<PolicyOn>,
 }
 
 /// A tag with its value, or else with `None` to unset it.
@@ -189,6 +197,18 @@ pub enum NewObject {
     /// They make the task from one that has nothing set.
     Task(Vec<TaskChange>),
     Pipe(NewPipe),
+    User(Vec<UserSetting>),
+    Role,
+    Share {
+        secure_objects_only: bool,
+    },
+    Listing(Vec<ListingChange>),
+    AccessPolicy(NewPolicy),
+    /// A database from another account's share or listing.
+    Import {
+        kind: ObjectKind,
+        name: ObjectName,
+    },
     Clone(Box<NewClone>),
     Stream(Box<NewStream>),
     LifecyclePolicy {
@@ -205,7 +225,12 @@ pub enum NewObject {
 impl NewObject {
     pub fn kind(&self) -> ObjectKind {
         match self {
-            Self::Database => ObjectKind::Database,
+            Self::Database | Self::Import { .. } => ObjectKind::Database,
+            Self::User(_) => ObjectKind::User,
+            Self::Role => ObjectKind::Role,
+            Self::Share { .. } => ObjectKind::Share,
+            Self::Listing(_) => ObjectKind::Listing,
+            Self::AccessPolicy(policy) => policy.kind,
             Self::Schema => ObjectKind::Schema,
             Self::Warehouse(_) => ObjectKind::Warehouse,
             Self::ResourceMonitor(_) => ObjectKind::ResourceMonitor,

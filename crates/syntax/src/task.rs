@@ -5,7 +5,7 @@ use std::time::Duration;
 use freshet_base::{Error, Name, ObjectKind, ObjectName, Result, WarehouseSize};
 
 use crate::grammar::Grammar;
-use crate::{Change, NewObject};
+use crate::{Change, NewObject, Statement, redacted};
 
 /// `None` restores the default.
 #[derive(Debug)]
@@ -99,7 +99,10 @@ impl Grammar<'_> {
             return Err(Error::unsupported(format!("{verb} as the body of a task")));
         }
         let start = self.here();
-        self.inner_statement()?;
-        Ok(TaskChange::Statement(self.text_since(start)))
+        let (statement, text) = (self.inner_statement()?, self.text_since(start));
+        if matches!(statement, Statement::Ddl(_)) && redacted(&text) != text {
+            return Err(Error::unsupported("a password in the body of a task"));
+        }
+        Ok(TaskChange::Statement(text))
     }
 }

@@ -1,16 +1,18 @@
 //! The top of the grammar: which statement this is.
 
 use freshet_base::{Error, ObjectKind, Result};
+use sqlparser::ast::{Expr, SetExpr, Values};
 use sqlparser::keywords::Keyword;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use crate::Statement;
+use crate::bindings::{self, Bound};
 use crate::grammar::{Grammar, Variables};
 use crate::tokens::tokenize;
+use crate::users::without_secrets;
 
 /// Statements of Snowflake's that are refused by name, not as a syntax error.
-const UNSUPPORTED_VERBS: [&str; 8] =
-    ["DECLARE", "EXECUTE", "GET", "GRANT", "LIST", "PUT", "REMOVE", "REVOKE"];
+const UNSUPPORTED_VERBS: [&str; 2] = ["DECLARE", "EXECUTE"];
 
 const MAX_INNER_STATEMENTS: usize = 8;
 
@@ -18,9 +20,83 @@ const MAX_INNER_STATEMENTS: usize = 8;
 type Rule<G> = fn(&mut G) -> Result<Statement>;
 
 pub fn parse_statement(sql: &str, variables: Variables) -> Result<Statement> {
-    let mut tokens = tokenize(sql)?;
+    parse_bound(sql, variables, &[])
+}
+
+/// How many values its bind variables need.
+pub fn bind_count(sql: &str) -> usize {
+    bindings::variables(&tokenize(sql).unwrap_or_default())
+        .iter()
+        .map(|it| it.number)
+        .max()
+        .unwrap_or(0)
+}
+
+/// With several `rows` of values it is DML, which runs for each.
+pub fn parse_bound(sql: &str, variables: Variables, rows: &[Vec<Bound>]) -> Result<Statement> {
+    let parse = || {
+        let tokens = tokenize(sql)?;
+        let marks = bindings::variables(&tokens);
+        if marks.is_empty() {
+            return parse_tokens(sql, tokens, variables, Vec::new());
+        }
+        let places = Vec::from_iter(marks.iter().map(|mark| tokens[mark.start].span.start));
+        let parse = |row: &[Bound]| {
+            parse_tokens(sql, bindings::bind(&tokens, &marks, row)?, variables, places.clone())
+        };
+        match rows {
+            [] => parse(&[]),
+            [row] => parse(row),
+            _ => batch(rows.iter().map(|row| parse(row))),
+        }
+    };
+    parse().map_err(|error| without_secrets(error, sql))
+}
+
+/// The rows of INSERT ... VALUES make one statement.
+fn batch(statements: impl Iterator<Item = Result<Statement>>) -> Result<Statement> {
+    let mut all = Vec::new();
+    for statement in statements {
+        let mut statement = statement?;
+        if !matches!(
+            statement,
+            Statement::Insert(_)
+                | Statement::Update(_)
+                | Statement::Delete(_)
+                | Statement::Merge(_)
+        ) {
+            return Err(Error::unsupported(
+                "arrays of bind values for anything but INSERT, UPDATE, DELETE and MERGE",
+            ));
+        }
+        match (all.first_mut().and_then(plain_values), plain_values(&mut statement)) {
+            (Some(first), Some(next)) => first.rows.append(&mut next.rows),
+            _ => all.push(statement),
+        }
+    }
+    Ok(Statement::Batch(all))
+}
+
+fn plain_values(statement: &mut Statement) -> Option<&mut Values> {
+    let Statement::Insert(insert) = statement else { return None };
+    let SetExpr::Values(values) = &mut *insert.source.body else { return None };
+    let has_subquery = values
+        .rows
+        .last()
+        .is_some_and(|row| row.content.iter().any(|cell| matches!(cell, Expr::Subquery(_))));
+    (!has_subquery).then_some(values)
+}
+
+/// `bound` are the places in `sql` of the values that have been bound.
+fn parse_tokens(
+    sql: &str,
+    mut tokens: Vec<TokenWithSpan>,
+    variables: Variables,
+    bound: Vec<Location>,
+) -> Result<Statement> {
     let links = unchain(&mut tokens);
     Grammar::over(sql, tokens, Some(variables), |grammar| {
+        grammar.bound = bound;
         if links == 0 {
             return grammar.statement();
         }
@@ -78,7 +154,14 @@ impl Grammar<'_> {
         if self.at("CREATE") {
             return self.create();
         }
-        let rules: [(&str, Rule<Self>); 20] = [
+        let rules: [(&str, Rule<Self>); 25] = [
+            ("GRANT", Self::grant),
+            ("REVOKE", Self::revoke),
+            ("SHOW GRANTS", Self::show_grants),
+            ("SHOW FUTURE GRANTS", Self::show_future_grants),
+            ("USE SECONDARY ROLES", |grammar| {
+                grammar.secondary_roles().map(Statement::UseSecondaryRoles)
+            }),
             ("INSERT", Self::insert),
             ("UPDATE", Self::update),
             ("DELETE", Self::delete),
@@ -130,10 +213,8 @@ impl Grammar<'_> {
     }
 
     fn use_object(&mut self) -> Result<Statement> {
-        if self.at("ROLE") || self.at("SECONDARY ROLES") {
-            return Err(Error::unsupported("USE ROLE"));
-        }
         let kinds = [
+            ("ROLE", ObjectKind::Role),
             ("DATABASE", ObjectKind::Database),
             ("SCHEMA", ObjectKind::Schema),
             ("WAREHOUSE", ObjectKind::Warehouse),

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use freshet_base::{Name, ObjectKind, ObjectName, Result, WarehouseSettings, WarehouseSize};
-use sqlparser::tokenizer::Token;
 
 use crate::grammar::{Grammar, invalid_value};
 use crate::{Clauses, NewObject, Statement};
@@ -163,11 +162,7 @@ impl Grammar<'_> {
 
     /// `= name` or `= NULL`.
     pub fn monitor_name(&mut self) -> Result<Option<Name>> {
-        if self.word_at(1).as_deref() != Some("NULL") {
-            return self.warehouse_name().map(Some);
-        }
-        self.expect_symbol(&Token::Eq)?;
-        self.expect("NULL").map(|()| None)
+        (!self.null_setting()).then(|| self.warehouse_name()).transpose()
     }
 
     fn time_limit(&mut self, option: &str) -> Result<Option<Duration>> {

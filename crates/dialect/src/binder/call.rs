@@ -106,7 +106,8 @@ impl Binder<'_> {
     pub(super) fn scalar_call(&mut self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         let function = functions::scalar(name).ok_or_else(|| unknown_function(name))?;
         self.dependences.extend(function.dependence.map(|on| (Name::exact(name), on)));
-        function.bind(Call { name, arguments, context: self.context })
+        let value = function.bind(Call { name, arguments, context: self.context })?;
+        if self.hides_identity(name) { Typed::null().cast(value.sql_type) } else { Ok(value) }
     }
 
     fn arguments(

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use freshet_base::{Code, Error, ObjectName, QualifiedName, Result};
+use freshet_base::{Code, Error, ErrorKind, ObjectName, QualifiedName, Result};
 use freshet_syntax::ast::{self, SetExpr};
 use freshet_syntax::parse_query;
 use freshet_types::{Column, can_cast};
@@ -11,13 +11,17 @@ use super::Binder;
 use super::scope::{Block, Item, Offered, Relation};
 use super::subquery::wrong_width;
 use crate::typed::{Typed, invalid_arguments};
-use crate::{Returns, SqlFunction, SqlView};
+use crate::{Home, Returns, SqlFunction, SqlView};
 
 impl Binder<'_> {
     pub(super) fn view(&mut self, view: &SqlView) -> Result<Relation> {
         let query = parse_query(&view.query)?;
-        let relation = self.within(&view.name, |binder| binder.whole_query(&query));
-        let mut relation = relation.map_err(|error| in_definition(error, &view.name))?;
+        let relation = self.within(&view.home, |binder| binder.whole_query(&query));
+        let mut relation =
+            relation.map_err(|error| in_definition(error, &view.home, &view.name))?;
+        if view.secure {
+            relation.plan = self.barrier(relation.plan)?;
+        }
         if view.columns.len() != relation.items.len() {
             let (declared, produced) = (view.columns.len(), relation.items.len());
             let message = format!(
@@ -46,8 +50,10 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let (function, arguments) = self.choose(overloads, arguments)?;
         let Returns::Value(returns) = function.returns else {
-            let message =
-                format!("{} returns a table. Call it in FROM, inside TABLE(...).", function.name);
+            let message = format!(
+                "{} returns a table. Call it in FROM, inside TABLE(...).",
+                function.home.name
+            );
             return Err(Error::compilation(Code::MISPLACED_CALL, message));
         };
         let query =
@@ -56,7 +62,7 @@ impl Binder<'_> {
             Some(body) => {
                 let has_subquery = has_subquery(body);
                 let mut block = Block::over(self.parameters(function, arguments, has_subquery));
-                let value = self.within(&function.name, |binder| binder.expr(body, &mut block));
+                let value = self.within(&function.home, |binder| binder.expr(body, &mut block));
                 value.and_then(|value| {
                     block.forbid_calls(&value.expr, "the body of a function").map(|()| value)
                 })
@@ -67,7 +73,7 @@ impl Binder<'_> {
             )),
         };
         value
-            .map_err(|error| in_definition(error, &function.name))?
+            .map_err(|error| in_definition(error, &function.home, &function.home.name))?
             .cast(returns.in_zone(self.context.time_zone))
     }
 
@@ -81,17 +87,19 @@ impl Binder<'_> {
         let Returns::Table(columns) = &function.returns else {
             return Err(Error::compilation(
                 Code::MISPLACED_CALL,
-                format!("{} does not return a table.", function.name),
+                format!("{} does not return a table.", function.home.name),
             ));
         };
         let (query, parameters) =
             (parse_query(&function.body)?, self.parameters(function, arguments, true));
-        let rows = self.within(&function.name, |binder| binder.subquery(&query, &parameters));
-        let rows = rows.map_err(|error| in_definition(error, &function.name))?;
+        let rows = self.within(&function.home, |binder| binder.subquery(&query, &parameters));
+        let rows =
+            rows.map_err(|error| in_definition(error, &function.home, &function.home.name))?;
         if rows.items.len() != columns.len() {
             return Err(in_definition(
                 wrong_width(columns.len(), rows.items.len()),
-                &function.name,
+                &function.home,
+                &function.home.name,
             ));
         }
         let declared = |(item, column): (Item, &Column)| {
@@ -135,8 +143,12 @@ impl Binder<'_> {
             .iter()
             .filter_map(|function| Some((likeness(function)?, function)))
             .max_by_key(|(points, _)| *points);
-        let name =
-            || overloads.first().map(|function| function.name.name.to_string()).unwrap_or_default();
+        let name = || {
+            overloads
+                .first()
+                .map(|function| function.home.name.name.to_string())
+                .unwrap_or_default()
+        };
         let (_, function) = best.ok_or_else(|| invalid_arguments(&name(), &arguments))?;
         let cast = |(argument, parameter): (Typed, &Column)| {
             argument.cast(parameter.sql_type.in_zone(self.context.time_zone))
@@ -154,7 +166,7 @@ impl Binder<'_> {
         for_subquery: bool,
     ) -> Vec<Offered> {
         let offer = |(argument, parameter): (Typed, &Column)| Offered {
-            table: ObjectName::from(&function.name).path(),
+            table: ObjectName::from(&function.home.name).path(),
             name: parameter.name.clone(),
             value: if for_subquery || argument.expr.is_volatile() {
                 self.as_column(argument)
@@ -167,21 +179,19 @@ impl Binder<'_> {
     }
 
     /// Binds text that sees nothing of the statement around it, and has its names in `home`.
-    fn within<T>(
-        &mut self,
-        home: &QualifiedName,
-        bind: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        if self.definitions_open.contains(home) {
+    fn within<T>(&mut self, home: &Home, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.definitions_open.iter().any(|open| open.id == home.id) {
             return Err(Error::compilation(
                 Code::INVALID_VALUE,
-                format!("'{home}' is defined in terms of itself."),
+                format!("'{}' is defined in terms of itself.", home.name),
             ));
         }
+        self.environment.enter(home.id)?;
         let around = (mem::take(&mut self.ctes), mem::take(&mut self.enclosing));
         self.definitions_open.push(home.clone());
         let bound = self.nested(bind);
         self.definitions_open.pop();
+        self.environment.leave();
         (self.ctes, self.enclosing) = around;
         bound
     }
@@ -210,6 +220,12 @@ pub fn has_subquery(body: &ast::Expr) -> bool {
     found.is_break()
 }
 
-fn in_definition(error: Error, name: &QualifiedName) -> Error {
+fn in_definition(error: Error, home: &Home, name: &QualifiedName) -> Error {
+    if home.is_secret && error.kind() == ErrorKind::Statement {
+        return Error::compilation(
+            Code::SECURE_OBJECT,
+            "Error in secure object. Its owner can see the cause.",
+        );
+    }
     error.context(format!("Failure during expansion of '{name}'"))
 }

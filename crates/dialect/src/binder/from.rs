@@ -178,11 +178,7 @@ impl Binder<'_> {
             return Ok((name, self.project(plan, items)?));
         }
         let full = self.completed(name.clone());
-        let found = self.environment.view(&full).and_then(|view| match view {
-            Some(view) => Ok(((&view.name).into(), self.view(&view)?)),
-            None if let Some(stream) = self.environment.stream(&full)? => self.adopt(stream),
-            None => self.environment.table(&full).and_then(|table| self.stored_table(table)),
-        });
+        let found = self.view_or_table(&full);
         match found {
             Err(_) if name == Name::exact("DUAL").into() => {
                 let column =
@@ -191,6 +187,27 @@ impl Binder<'_> {
             }
             found => found,
         }
+    }
+
+    fn view_or_table(&mut self, full: &ObjectName) -> Result<(ObjectName, Relation)> {
+        let (name, relation) = match self.environment.view(full)? {
+            Some(view) => ((&view.name).into(), self.view(&view)?),
+            None if let Some(stream) = self.environment.stream(full)? => {
+                return self.adopt_changes(stream);
+            }
+            None => self.environment.table(full).and_then(|table| self.stored_table(table))?,
+        };
+        let columns = relation.plan.schema().fields().len();
+        let Relation { plan, items } = self.guarded(full, relation)?;
+        // The values that are masked must not go on as hidden columns.
+        Ok((
+            name,
+            if plan.schema().fields().len() == columns {
+                Relation { plan, items }
+            } else {
+                self.project(plan, items)?
+            },
+        ))
     }
 
     fn stored_table(&mut self, table: Table) -> Result<(ObjectName, Relation)> {

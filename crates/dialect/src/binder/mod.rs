@@ -15,6 +15,7 @@ mod join;
 mod lambda;
 mod names;
 mod pivot;
+mod policies;
 mod predicate;
 mod query;
 mod scope;
@@ -31,7 +32,7 @@ use std::fmt::Display;
 
 pub use boundary::Read;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use freshet_base::{Code, Error, Name, QualifiedName, Result};
+use freshet_base::{Code, Error, Name, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast;
 use freshet_types::{Column, SqlType, can_cast};
@@ -39,7 +40,7 @@ use scope::{Block, Item, Offered, Relation};
 use subquery::Pending;
 
 use crate::typed::Typed;
-use crate::{Constant, Context, Dependence, Environment};
+use crate::{Constant, Context, Dependence, Environment, Home};
 
 /// How deep expressions, joins and set operations may nest. AND, OR and UNION ALL do not count.
 const MAX_DEPTH: usize = 1000;
@@ -55,7 +56,7 @@ pub struct Binder<'a> {
     /// The columns of the queries around the one that is being bound, innermost last.
     enclosing: Vec<Vec<Offered>>,
     /// The views and functions whose text is being bound, innermost last.
-    definitions_open: Vec<QualifiedName>,
+    definitions_open: Vec<Home>,
     pending: Vec<Pending>,
     lambda_parameters: Vec<Typed>,
     /// Columns whose values differ from run to run.

@@ -114,7 +114,7 @@ impl Binder<'_> {
 
     /// Within a view or a function, a name is in that object's database and schema by default.
     pub(super) fn completed(&self, mut name: ObjectName) -> ObjectName {
-        if let Some(home) = self.definitions_open.last() {
+        if let Some(home) = self.definitions_open.last().map(|home| &home.name) {
             let defaults = [home.database.clone(), home.schema.clone()];
             name.containers.splice(
                 ..0,

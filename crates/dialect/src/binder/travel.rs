@@ -62,15 +62,22 @@ impl Binder<'_> {
             }
         };
         let name = self.completed(name);
-        let found = self.environment.travel(&name, travel)?;
-        self.adopt(found)
+        let (is_changes, found) =
+            (matches!(travel, Travel::Changes { .. }), self.environment.travel(&name, travel)?);
+        if is_changes { self.adopt_changes(found) } else { self.adopt(found) }
+    }
+
+    /// Tracing changes takes the barriers of policies and secure views away.
+    pub(super) fn adopt_changes(
+        &mut self,
+        (name, mut query): (ObjectName, BoundQuery),
+    ) -> Result<(ObjectName, Relation)> {
+        query.plan = self.barrier(query.plan)?;
+        self.adopt((name, query))
     }
 
     /// Makes a query that another binder has bound a relation of this one.
-    pub(super) fn adopt(
-        &mut self,
-        (name, query): (ObjectName, BoundQuery),
-    ) -> Result<(ObjectName, Relation)> {
+    fn adopt(&mut self, (name, query): (ObjectName, BoundQuery)) -> Result<(ObjectName, Relation)> {
         let BoundQuery { plan, columns, dependences, reads } = query;
         self.dependences.extend(dependences);
         self.note_reads(reads);

@@ -39,6 +39,11 @@ pub const FUNCTIONS: &[Function] = &[
     .depending_on(Session),
     function(&["CURRENT_VERSION"], 0..=0, |_| Ok(Typed::text(Some(env!("CARGO_PKG_VERSION")))))
         .depending_on(Session),
+    function(&["CURRENT_SESSION"], 0..=0, |call| {
+        Ok(Typed::text(call.context.session.map(|id| id.0.to_string()).as_deref()))
+    })
+    .depending_on(Session),
+    function(&["IS_ROLE_IN_SESSION"], 1..=1, is_role_in_session).depending_on(Session),
     function(&["LAST_QUERY_ID"], 0..=1, last_query_id).depending_on(Session),
     function(&["GETVARIABLE"], 1..=1, |call| {
         let name = call.argument(0).constant("The name of a variable")?.text()?;
@@ -75,12 +80,12 @@ fn name(name: Option<&Name>) -> Result<Typed> {
     Ok(Typed::text(name.map(Name::as_str)))
 }
 
-/// A positive number counts from the session's first statement, and a negative one from its last.
 fn last_query_id(call: Call) -> Result<Typed> {
-    let (mut ids, number) =
-        (call.context.query_ids.iter(), call.constant_integer(0)?.unwrap_or(-1));
-    let id = (number.unsigned_abs() as usize)
-        .checked_sub(1)
-        .and_then(|skipped| if number > 0 { ids.nth(skipped) } else { ids.nth_back(skipped) });
-    Ok(Typed::text(id.map(ToString::to_string).as_deref()))
+    let id = call.context.query_ids.at(call.constant_integer(0)?.unwrap_or(-1));
+    Ok(Typed::text(id.map(|id| id.to_string()).as_deref()))
+}
+
+fn is_role_in_session(call: Call) -> Result<Typed> {
+    let roles = call.context.roles.iter().map(|role| lit(role.as_str())).collect();
+    Ok(Typed::boolean(call.argument(0).cast(SqlType::TEXT)?.expr.in_list(roles, false)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_base::{ObjectId, Result};
-use freshet_catalog::Objects;
+use freshet_catalog::{Objects, Resolver};
 use freshet_cost::{Forecast, Model, Service, Share};
 use freshet_refresh::graph_of;
 use freshet_syntax::Ddl;
@@ -49,7 +49,14 @@ impl Side {
         Ok(affected)
     }
 
-    fn rows(&self, affected: &BTreeSet<ObjectId>) -> Vec<((Level, Option<String>), Figures)> {
+    fn rows(
+        &self,
+        affected: &BTreeSet<ObjectId>,
+        resolver: &Resolver,
+    ) -> Vec<((Level, Option<String>), Figures)> {
+        let resolver = resolver.among(self.objects.clone());
+        let monitors = |id| self.objects.get(id).is_some_and(|it| resolver.monitors(it));
+        let affected = BTreeSet::from_iter(affected.iter().copied().filter(|&id| monitors(id)));
         let (outlook, mut rows, mut pipeline) = (&self.outlook, Vec::new(), Share::default());
         for (id, share) in
             self.shares.iter().filter(|(id, _)| id.is_some_and(|id| affected.contains(&id)))
@@ -65,8 +72,10 @@ impl Side {
             (!tables.is_empty())
                 .then(|| ((Level::Pipeline, None), outlook.of_share(&pipeline, &tables))),
         );
-        let warehouses =
-            outlook.compute().into_iter().filter(|(service, ..)| *service == Service::Warehouse);
+        let warehouses = outlook
+            .compute()
+            .into_iter()
+            .filter(|(service, entity, _)| *service == Service::Warehouse && monitors(entity.id));
         rows.extend(
             warehouses.map(|(_, entity, figures)| {
                 ((Level::Warehouse, Some(entity.full_name())), figures)
@@ -76,10 +85,10 @@ impl Side {
             &outlook.forecast.total(),
             &Vec::from_iter(outlook.model.tables.keys().copied()),
         );
-        rows.push((
+        rows.extend(resolver.oversees().then_some((
             (Level::Account, None),
             Figures { max_lag_seconds: None, mean_lag_seconds: None, ..total },
-        ));
+        )));
         rows
     }
 }
@@ -87,8 +96,10 @@ impl Side {
 impl Session {
     pub(crate) fn explain_cost(&self, statements: &[Ddl]) -> Result<QueryResult> {
         let view = self.view(None);
-        let (objects, observed) =
-            ([view.resolver.objects.clone(), view.suppose(statements)?], Observed::of(&view)?);
+        let (objects, observed) = (
+            [view.resolver.objects.clone(), view.suppose(self.scratch(), statements)?],
+            Observed::of(&view)?,
+        );
         let [before, after] =
             objects.map(|objects| view.model(&observed, &objects).map(|model| (objects, model)));
         let (before, after) = (before?, after?);
@@ -106,7 +117,7 @@ impl Session {
         let affected = &before.affected(&after)? | &after.affected(&before)?;
         let mut rows = BTreeMap::<_, [Figures; 2]>::new();
         for (place, side) in [before, after].iter().enumerate() {
-            side.rows(&affected)
+            side.rows(&affected, &self.resolver())
                 .into_iter()
                 .for_each(|(key, figures)| rows.entry(key).or_default()[place] = figures);
         }

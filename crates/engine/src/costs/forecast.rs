@@ -122,19 +122,16 @@ pub fn by_service(view: &View) -> Result<QueryResult> {
         basis: "Billing rules, on the bytes that Freshet stores now",
         ..Figures::default()
     };
+    let compute = compute.filter(|(_, entity, _)| view.shows_costs_of(Some(entity.id)));
+    let rest = [("CLOUD_SERVICES", None, cloud), (service_type(Service::Storage), None, storage)];
     let rows = compute.map(|(service, entity, figures)| {
         (service_type(service), Some(entity.full_name()), figures)
     });
-    Report::on(&Vec::from_iter(
-        rows.chain([
-            ("CLOUD_SERVICES", None, cloud),
-            (service_type(Service::Storage), None, storage),
-        ]),
-    ))
-    .text("SERVICE_TYPE", |(service, ..)| Some(service))
-    .text("NAME", |(_, name, _)| name.as_ref())
-    .outlook(&outlook, |(.., figures)| figures)
-    .finish()
+    Report::on(&Vec::from_iter(rows.chain(rest.into_iter().filter(|_| view.shows_costs_of(None)))))
+        .text("SERVICE_TYPE", |(service, ..)| Some(service))
+        .text("NAME", |(_, name, _)| name.as_ref())
+        .outlook(&outlook, |(.., figures)| figures)
+        .finish()
 }
 
 pub fn by_dynamic_table(view: &View) -> Result<QueryResult> {
@@ -143,6 +140,7 @@ pub fn by_dynamic_table(view: &View) -> Result<QueryResult> {
         .forecast
         .shares()
         .into_iter()
+        .filter(|(id, _)| view.shows_costs_of(*id))
         .map(|(id, share)| (outlook.of_share(&share, id.as_slice()), share.table));
     Report::on(&Vec::from_iter(rows))
         .table_names(|(_, table)| table.as_ref())

@@ -132,28 +132,33 @@ pub fn by_dynamic_table(view: &View) -> Result<QueryResult> {
     let shares = bills
         .iter()
         .flat_map(|(&day, bill)| bill.shares().into_iter().map(move |share| (day, share)));
-    Report::on(&Vec::from_iter(shares))
-        .date("USAGE_DATE", |(day, _)| *day)
-        .table_names(|(_, it)| it.table.as_ref())
-        .integer("ID", |(_, it)| Some(it.table.as_ref()?.id.0))
-        .count("REFRESHES", |(_, it)| Some(it.refreshes + it.no_data_refreshes))
-        .count("NO_DATA_REFRESHES", |(_, it)| Some(it.no_data_refreshes))
-        .credits("COMPUTE_CREDITS", |(_, it)| Some(it.compute))
-        .credits("IDLE_CREDITS", |(_, it)| Some(it.idle))
-        .credits("CLOUD_SERVICES_CREDITS", |(_, it)| Some(it.cloud))
-        .credits("CREDITS_USED", |(_, it)| Some(it.used()))
-        .credits("CREDITS_BILLED", |(_, it)| Some(it.billed()))
-        .decimal("STORAGE_BYTES", 0, |(day, it)| {
-            Some(bills[day].stored.days).filter(|&days| days > 0.0).map(|days| it.byte_days / days)
-        })
-        .decimal("STORAGE_COST", 9, |(_, it)| Some(storage_cost(it.byte_days, prices)))
-        .decimal("COST", 9, |(_, it)| Some(it.cost(prices)))
-        .finish()
+    Report::on(&Vec::from_iter(
+        shares.filter(|(_, it)| view.shows_costs_of(it.table.as_ref().map(|table| table.id))),
+    ))
+    .date("USAGE_DATE", |(day, _)| *day)
+    .table_names(|(_, it)| it.table.as_ref())
+    .integer("ID", |(_, it)| Some(it.table.as_ref()?.id.0))
+    .count("REFRESHES", |(_, it)| Some(it.refreshes + it.no_data_refreshes))
+    .count("NO_DATA_REFRESHES", |(_, it)| Some(it.no_data_refreshes))
+    .credits("COMPUTE_CREDITS", |(_, it)| Some(it.compute))
+    .credits("IDLE_CREDITS", |(_, it)| Some(it.idle))
+    .credits("CLOUD_SERVICES_CREDITS", |(_, it)| Some(it.cloud))
+    .credits("CREDITS_USED", |(_, it)| Some(it.used()))
+    .credits("CREDITS_BILLED", |(_, it)| Some(it.billed()))
+    .decimal("STORAGE_BYTES", 0, |(day, it)| {
+        Some(bills[day].stored.days).filter(|&days| days > 0.0).map(|days| it.byte_days / days)
+    })
+    .decimal("STORAGE_COST", 9, |(_, it)| Some(storage_cost(it.byte_days, prices)))
+    .decimal("COST", 9, |(_, it)| Some(it.cost(prices)))
+    .finish()
 }
 
 pub fn notifications(view: &View) -> Result<QueryResult> {
     view.session.services.warehouses.save()?;
-    let is_ours = |notice: &Notice| notice.monitor.account == view.resolver.principal.account;
+    let is_ours = |notice: &Notice| {
+        notice.monitor.account == view.resolver.principal.account
+            && view.shows_costs_of(Some(notice.monitor.id))
+    };
     Report::on(&view.store.catalog().history(&HistoryFilter::default(), is_ours)?)
         .time("NOTIFIED_AT", |it| Some(it.at))
         .text("MONITOR_NAME", |it| Some(it.monitor.name.as_str()))

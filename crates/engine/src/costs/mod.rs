@@ -10,7 +10,8 @@ mod storage;
 
 use std::time::Duration;
 
-use freshet_base::{Error, Name, ObjectKind, ObjectName, Prices, Result};
+use freshet_base::Code;
+use freshet_base::{Error, Name, ObjectId, ObjectKind, ObjectName, Prices, Result};
 use freshet_catalog::{Namespace, Object, Resolver};
 use freshet_cost::{Credits, Line, Service, Usage};
 
@@ -66,6 +67,12 @@ pub fn system_view(resolver: &Resolver, name: &ObjectName) -> Result<Option<(Obj
     else {
         return Ok(None);
     };
+    if schema.database == "SNOWFLAKE" && !resolver.oversees() {
+        return Err(Error::compilation(
+            Code::NO_SUCH_OBJECT,
+            "Schema 'SNOWFLAKE.ACCOUNT_USAGE' does not exist or not authorized.",
+        ));
+    }
     let found = schema.views.iter().find(|(view, _)| *view == name.name.as_str());
     found.map(|&(_, read)| Some((name.clone(), read))).ok_or_else(|| Error::unsupported(name))
 }
@@ -89,6 +96,14 @@ pub fn system_namespace(
 impl View<'_> {
     pub(crate) fn prices(&self) -> Prices {
         self.resolver.objects.account_settings(self.resolver.principal.account).prices
+    }
+
+    /// Whether the costs of `entity` are for this role to see. `None` stands for the whole account.
+    fn shows_costs_of(&self, entity: Option<ObjectId>) -> bool {
+        self.resolver.oversees()
+            || entity
+                .and_then(|id| self.resolver.objects.get(id))
+                .is_some_and(|it| self.resolver.monitors(it))
     }
 
     /// The account's, up to the present.

@@ -17,6 +17,7 @@ use freshet_syntax::{
 };
 
 use super::observed::{Observed, SeenRefresh, SeenStatement};
+use crate::Session;
 use crate::environment::View;
 use crate::statements::ddl::Intent;
 use crate::tasks::graph_from;
@@ -29,12 +30,13 @@ struct Modeller<'a> {
 }
 
 impl View<'_> {
-    /// The objects as `statements` would leave them.
+    /// The objects as `statements` would leave them, if `session` ran those.
     pub(super) fn suppose<'a>(
         &self,
+        mut session: Session,
         statements: impl IntoIterator<Item = &'a Ddl>,
     ) -> Result<Arc<Objects>> {
-        let (mut session, mut objects) = (self.session.scratch(), self.resolver.objects.clone());
+        let mut objects = self.resolver.objects.clone();
         for ddl in statements {
             session.supposed = Some(objects.clone());
             objects = session.draft(ddl, Intent::Explain)?.transaction.catalog.preview(&objects)?;
@@ -51,7 +53,7 @@ impl View<'_> {
             Vec::new(),
         );
         let by_task = observed.statements.iter().filter(|it| it.footprint.by_task);
-        let resolver = Resolver { objects: objects.clone(), ..self.resolver.clone() };
+        let resolver = self.resolver.among(objects.clone()).unrestricted();
         let modeller = Modeller {
             view: self,
             observed,

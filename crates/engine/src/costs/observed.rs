@@ -75,7 +75,8 @@ impl Observed {
             refreshes.entry(table).or_default().push(refresh);
         }
         for (name, run) in last_week(view, |it: &TaskRun| {
-            Some((it.name.clone(), (it.scheduled_at, it.query_id))).filter(|_| !it.manual)
+            Some((it.name.clone(), (it.scheduled_at, it.query_id)))
+                .filter(|_| !it.manual && it.account == account)
         })? {
             task_runs.entry(name).or_default().push(run);
         }
@@ -83,10 +84,16 @@ impl Observed {
             meter,
             window,
             settled_at,
-            statements: last_week(view, seen_statement)?,
+            statements: last_week(view, |it: &QueryRecord| {
+                seen_statement(it).filter(|_| it.account == account)
+            })?,
             refreshes,
             task_runs,
-            pipe_loads: last_week(view, |it: &FileLoad| it.pipe.is_some().then(|| it.clone()))?,
+            pipe_loads: last_week(view, |it: &FileLoad| {
+                (it.pipe.is_some()
+                    && census.get(it.table).is_some_and(|it| objects.is_inside(it, account)))
+                .then(|| it.clone())
+            })?,
             tables: rows.iter().map(|it| (it.table.id, (it.stored(), it.active_bytes()))).collect(),
             stored: by_account(view.store, &census, &rows).remove(&account).unwrap_or_default(),
         })

@@ -1,6 +1,6 @@
 //! COPY INTO a table. The rows of all its files commit together, with the record of those files.
 
-use freshet_base::{Code, Error, Name, ObjectKind, QualifiedName, Result, Timestamp};
+use freshet_base::{Code, Error, Name, ObjectKind, Privilege, QualifiedName, Result, Timestamp};
 use freshet_catalog::{Event, FileLoad, LoadChange, LoadedFile, Object};
 use freshet_execute::Sink;
 use freshet_load::{Fault, Fields, FileFormat, FileType, Loader, Outcome, StagedFile, Target};
@@ -12,7 +12,7 @@ use super::shape;
 use super::stage::Location;
 use crate::environment::View;
 use crate::result::Report;
-use crate::statements::dml::{Effect, Locking};
+use crate::statements::dml::{Effect, Locking, Verb};
 use crate::{QueryResult, Session};
 
 impl Session {
@@ -25,7 +25,7 @@ impl Session {
             return Err(Error::unsupported("PURGE inside a transaction"));
         }
         // The lock keeps two statements from both finding that a file is new.
-        let outcomes = self.modify("COPY", &copy.table, Locking::Table, |_, view, table| {
+        let outcomes = self.modify(Verb::Copy, &copy.table, Locking::Table, |_, view, table| {
             let (loader, files) = prepare(view, table, copy)?;
             let (outcomes, mut effect) =
                 load_files(view, table, &loader, files, copy.on_error, None)?;
@@ -42,7 +42,7 @@ impl Session {
 
     fn validate(&self, copy: &CopyInto, validation: Validation) -> Result<QueryResult> {
         let mut view = self.view(self.transaction.as_ref());
-        let table = view.resolver.resolve(ObjectKind::Table, &copy.table)?;
+        let table = view.resolver.resolve_for(Privilege::Insert, ObjectKind::Table, &copy.table)?;
         let (loader, files) = prepare(&mut view, &table, copy)?;
         let Validation::Rows(mut wanted) = validation else {
             let mut faults = Vec::new();
@@ -59,7 +59,7 @@ impl Session {
                 batches.extend(first);
             }
         }
-        Ok(QueryResult { columns: shape::columns_of(&view, &table), batches })
+        Ok(QueryResult::of(shape::columns_of(&view, &table), batches))
     }
 }
 
@@ -131,13 +131,16 @@ pub fn source_of(
             (loader, request.location, request.pattern)
         }
         CopySource::Stage(location) => {
-            let location = Location::resolve(view, location)?;
+            let location = Location::resolve(view, location, Privilege::Read)?;
             let format = location.format(view, copy.format.as_ref())?;
             let targets = targets_of(view, table, copy)?;
             let fields = fields_of(copy, &format, &targets)?;
             (shape::direct(view, table, format, fields, targets)?, location, None)
         }
     };
+    if copy.purge {
+        location.require(view, Privilege::Write)?;
+    }
     Ok((loader, location, copy.pattern.clone().or(pattern)))
 }
 

@@ -8,11 +8,14 @@ use freshet_load::{Detection, Fields, Matching, Progress, StagedFile};
 use freshet_storage::Inserter;
 use freshet_syntax::{Hints, OnError, parse_name, parse_statement, quoted};
 use freshet_types::Column;
+use serde::Deserialize;
+use serde::Serialize;
 
 use super::shape;
 use crate::Session;
-use crate::statements::dml::Locking;
+use crate::statements::dml::{Locking, Verb};
 
+#[derive(Debug, Serialize, Deserialize)]
 pub struct LoadReport {
     /// What was detected, in words.
     pub findings: Vec<String>,
@@ -69,7 +72,7 @@ impl Session {
         detection: &Detection,
         written: Progress,
     ) -> Result<u64> {
-        self.modify("COPY", name, Locking::None, |_, view, table| {
+        self.modify(Verb::Copy, name, Locking::None, |_, view, table| {
             let targets = detection.targets(&shape::columns_of(view, table))?;
             let names = targets.iter().map(|target| target.name.clone()).collect();
             let (format, fields) =

@@ -11,11 +11,13 @@ mod transfer;
 mod unload;
 
 pub use copy::{load_files, record_of, source_of};
-use freshet_base::{ObjectKind, Result};
+use freshet_base::{Error, ObjectKind, Result};
 use freshet_catalog::{FileDefinition, Stage};
 use freshet_load::{FileFormat, StageFolder};
 use freshet_syntax::{FileStatement, NewFileObject};
+pub use load_file::LoadReport;
 pub use query::{staged_files, table_function};
+pub use transfer::{Transfer, report_downloads, report_uploads};
 
 use crate::{QueryResult, Session};
 
@@ -33,6 +35,17 @@ impl Session {
                     transaction.catalog.consumed.append(&mut session.tally.lock().streams_read);
                     Ok(result)
                 })
+            }
+            FileStatement::Put(put) if self.client_moves_files => {
+                self.transfer = Some(transfer::offer_put(&view(), put)?);
+                QueryResult::done()
+            }
+            FileStatement::Get { files, folder } if self.client_moves_files => {
+                self.transfer = Some(transfer::offer_get(&view(), files, folder)?);
+                QueryResult::done()
+            }
+            FileStatement::Put(_) | FileStatement::Get { .. } if self.services.fence.is_some() => {
+                Err(Error::unsupported("PUT and GET in a task or a chain on a server"))
             }
             FileStatement::Put(put) => transfer::put(&view(), put),
             FileStatement::Get { files, folder } => transfer::get(&view(), files, folder),
@@ -55,7 +68,9 @@ impl Session {
             }
         };
         let resolver = self.resolver();
-        url.as_deref().map(StageFolder::parse).transpose()?;
+        url.as_deref()
+            .map(|url| StageFolder::parse(url)?.within(self.services.fence.clone()))
+            .transpose()?;
         FileFormat::new(&stage::format_options(&resolver, format)?)?;
         let qualified = |name| {
             resolver.objects.qualified_name(&*resolver.resolve(ObjectKind::FileFormat, name)?)

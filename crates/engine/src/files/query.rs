@@ -4,13 +4,12 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::thread;
 
-use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use freshet_base::{Code, Error, Name, ObjectName, Result};
+use freshet_base::{Code, Error, Name, ObjectName, Privilege, Result};
 use freshet_dialect::{Argument, StageScan, Table};
 use freshet_execute::carry;
 use freshet_load::{
@@ -41,7 +40,11 @@ impl StageRequest {
         }
         let [format, pattern] = named(scan.arguments, "a stage", ["FILE_FORMAT", "PATTERN"])?;
         Ok(Self {
-            location: Location::resolve(view, &parse_stage_location(&scan.location)?)?,
+            location: Location::resolve(
+                view,
+                &parse_stage_location(&scan.location)?,
+                Privilege::Read,
+            )?,
             format: format.as_deref().map(format_named).transpose()?,
             pattern,
             fields: scan.highest_position,
@@ -119,7 +122,7 @@ pub fn table_function(view: &View, name: &ObjectName, arguments: Vec<Argument>) 
         let message = "INFER_SCHEMA needs LOCATION and FILE_FORMAT.";
         return Err(Error::compilation(Code::TOO_FEW_ARGUMENTS, message));
     };
-    let location = Location::resolve(view, &parse_stage_location(&location)?)?;
+    let location = Location::resolve(view, &parse_stage_location(&location)?, Privilege::Read)?;
     let format = location.format(view, Some(&format_named(&format)?))?;
     let files = location.files(file.as_ref().map(std::slice::from_ref), None)?;
     let ignores_case = ignore_case.is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
@@ -139,18 +142,14 @@ pub fn table_function(view: &View, name: &ObjectName, arguments: Vec<Argument>) 
         FileType::Csv => format!("${}::{}", place + 1, type_name(column)),
         _ => format!("$1:{}::{}", column.name, type_name(column)),
     };
-    let mut result = Report::on(&columns)
+    let result = Report::on(&columns)
         .text("COLUMN_NAME", |(_, (column, _))| Some(column.name.as_str()))
         .text("TYPE", |(_, (column, _))| Some(type_name(column)))
+        .boolean("NULLABLE", |_| Some(true))
         .text("EXPRESSION", |(place, (column, _))| Some(expression(*place, column)))
         .text("FILENAMES", |(_, (_, files))| Some(files.join(", ")))
         .count("ORDER_ID", |&(place, _)| Some(place))
         .finish()?;
-    result.columns.insert(2, Column::new("NULLABLE", SqlType::Boolean));
-    let mut arrays =
-        Vec::from_iter(result.batches.iter().flat_map(|batch| batch.columns().to_vec()));
-    arrays.insert(2, Arc::new(BooleanArray::from(vec![true; columns.len()])));
-    result.batches = vec![batch_of(schema_of(&result.columns), arrays, columns.len())?];
     result.into_table(name)
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::empty::EmptyTable;
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Error, Name, ObjectName, Result};
+use freshet_base::{Error, Name, ObjectId, ObjectName, Result};
 use freshet_catalog::{Object, TableColumn};
 use freshet_dialect::{Binder, Environment, Sequence, SqlFunction, StageScan, Table};
 use freshet_execute::Expression;
@@ -130,6 +130,14 @@ impl Environment for FileEnvironment<'_, '_> {
 
     fn functions(&mut self, name: &ObjectName) -> Result<Vec<SqlFunction>> {
         self.view.functions(name)
+    }
+
+    fn enter(&mut self, definition: ObjectId) -> Result<()> {
+        self.view.enter(definition)
+    }
+
+    fn leave(&mut self) {
+        self.view.leave();
     }
 
     fn sequence(&mut self, name: &ObjectName) -> Result<Sequence> {

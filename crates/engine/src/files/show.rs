@@ -27,7 +27,7 @@ pub fn show(
     let scope = scope.map_or(resolver.principal.account, |container| container.id);
     for object in resolver.objects.of_kind(kind) {
         if resolver.objects.is_inside(object, scope)
-            && object.session().is_none_or(|id| Some(id) == resolver.principal.session)
+            && resolver.sees(object)
             && like.map_or(Ok(true), |pattern| like_matches(object.name.as_str(), pattern))?
         {
             shown.push((resolver.objects.qualified_name(object)?, &**object));

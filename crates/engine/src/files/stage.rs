@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, ObjectKind, Result};
+use freshet_base::{Error, ObjectId, ObjectKind, Privilege, Result};
 use freshet_catalog::{Definition, FileDefinition, Object, Resolver, Stage};
 use freshet_load::{FileFormat, StageFolder, StagedFile};
 use freshet_syntax::{FormatOptions, FormatSpec, StageLocation, StageName};
@@ -14,28 +14,54 @@ pub struct Location {
     pub folder: StageFolder,
     pub path: String,
     format: FormatSpec,
+    /// The stage, or the table whose stage it is. `None` for the user's own.
+    owner: Option<Arc<Object>>,
 }
 
 impl Location {
-    pub fn resolve(view: &View, location: &StageLocation) -> Result<Self> {
+    /// `access` is READ or WRITE.
+    pub fn resolve(view: &View, location: &StageLocation, access: Privilege) -> Result<Self> {
         let internal = |owner: ObjectId, label| {
             StageFolder::internal(view.store.stage_folder().join(owner.0.to_string()), label)
         };
         let unnamed = |owner| (internal(owner, String::new()), FormatSpec::default());
-        let (folder, format) = match &location.stage {
-            StageName::User => unnamed(view.resolver.principal.account),
-            StageName::Table(name) => unnamed(view.resolver.resolve(ObjectKind::Table, name)?.id),
+        let ((folder, format), owner) = match &location.stage {
+            StageName::User => (
+                unnamed(
+                    view.resolver
+                        .principal
+                        .user
+                        .ok_or_else(|| Error::unsupported("@~ in a task, a pipe or a view"))?,
+                ),
+                None,
+            ),
+            StageName::Table(name) => view
+                .resolver
+                .resolve(ObjectKind::Table, name)
+                .map(|table| (unnamed(table.id), Some(table)))?,
             StageName::Named(name) => {
                 let object = view.resolver.resolve(ObjectKind::Stage, name)?;
                 let stage = as_stage(&object)?;
                 let folder = match &stage.url {
-                    Some(url) => StageFolder::parse(url)?,
+                    Some(url) => {
+                        StageFolder::parse(url)?.within(view.session.services.fence.clone())?
+                    }
                     None => internal(object.id, object.name.as_str().to_lowercase() + "/"),
                 };
-                (folder, format_of(stage))
+                ((folder, format_of(stage)), Some(object))
             }
         };
-        Ok(Self { folder, path: location.path.clone(), format })
+        let location = Self { folder, path: location.path.clone(), format, owner };
+        location.require(view, access).map(|()| location)
+    }
+
+    pub fn require(&self, view: &View, access: Privilege) -> Result<()> {
+        self.owner.iter().try_for_each(|owner| match owner.kind() {
+            ObjectKind::Stage => view
+                .resolver
+                .require(owner, if self.folder.is_internal() { access } else { Privilege::Usage }),
+            _ => view.resolver.require(owner, Privilege::Ownership),
+        })
     }
 
     /// The `given` format, or else the stage's own.

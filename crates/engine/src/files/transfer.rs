@@ -1,7 +1,8 @@
 //! PUT, GET, LIST and REMOVE.
 
-use freshet_base::{Error, Result};
-use freshet_load::{StagedFile, download};
+use freshet_base::{Error, Privilege, Result};
+use freshet_load::Upload;
+use freshet_load::{StageFolder, StagedFile, download};
 use freshet_syntax::{FileSet, Put, StageLocation};
 
 use super::stage::Location;
@@ -9,9 +10,34 @@ use crate::QueryResult;
 use crate::environment::View;
 use crate::result::Report;
 
+/// A PUT or a GET whose local side is a client's. The session has the privileges for it.
+#[derive(Debug)]
+pub enum Transfer {
+    Upload { put: Put, folder: StageFolder },
+    Download { files: Vec<StagedFile>, to: String },
+}
+
+pub fn offer_put(view: &View, put: &Put) -> Result<Transfer> {
+    Ok(Transfer::Upload {
+        folder: internal(view, &put.location, "PUT", Privilege::Write)?.folder,
+        put: put.clone(),
+    })
+}
+
+pub fn offer_get(view: &View, set: &FileSet, folder: &str) -> Result<Transfer> {
+    Ok(Transfer::Download { files: to_get(view, set)?, to: folder.to_owned() })
+}
+
+fn to_get(view: &View, set: &FileSet) -> Result<Vec<StagedFile>> {
+    internal(view, &set.location, "GET", Privilege::Read)?.files(None, set.pattern.as_deref())
+}
+
 pub fn put(view: &View, put: &Put) -> Result<QueryResult> {
-    let uploads = internal(view, &put.location, "PUT")?.folder.put(put)?;
-    Report::on(&uploads)
+    report_uploads(&internal(view, &put.location, "PUT", Privilege::Write)?.folder.put(put)?)
+}
+
+pub fn report_uploads(uploads: &[Upload]) -> Result<QueryResult> {
+    Report::on(uploads)
         .text("source", |upload| Some(&upload.source.name))
         .text("target", |upload| Some(&upload.target))
         .count("source_size", |upload| Some(upload.source.size))
@@ -24,9 +50,13 @@ pub fn put(view: &View, put: &Put) -> Result<QueryResult> {
 }
 
 pub fn get(view: &View, set: &FileSet, folder: &str) -> Result<QueryResult> {
-    let files = internal(view, &set.location, "GET")?.files(None, set.pattern.as_deref())?;
+    let files = to_get(view, set)?;
     download(&files, folder)?;
-    Report::on(&files)
+    report_downloads(&files)
+}
+
+pub fn report_downloads(files: &[StagedFile]) -> Result<QueryResult> {
+    Report::on(files)
         .text("file", |file| Some(&file.name))
         .count("size", |file| Some(file.size))
         .text("status", |_| Some("DOWNLOADED"))
@@ -35,7 +65,8 @@ pub fn get(view: &View, set: &FileSet, folder: &str) -> Result<QueryResult> {
 }
 
 pub fn list(view: &View, set: &FileSet) -> Result<QueryResult> {
-    let digested = files_of(view, set)?.into_iter().map(|file| Ok((file.md5()?, file)));
+    let digested =
+        files_of(view, set, Privilege::Read)?.into_iter().map(|file| Ok((file.md5()?, file)));
     Report::on(&digested.collect::<Result<Vec<_>>>()?)
         .text("name", |(_, file)| Some(&file.url))
         .count("size", |(_, file)| Some(file.size))
@@ -45,7 +76,7 @@ pub fn list(view: &View, set: &FileSet) -> Result<QueryResult> {
 }
 
 pub fn remove(view: &View, set: &FileSet) -> Result<QueryResult> {
-    let files = files_of(view, set)?;
+    let files = files_of(view, set, Privilege::Write)?;
     files.iter().try_for_each(StagedFile::remove)?;
     Report::on(&files)
         .text("name", |file| Some(&file.url))
@@ -53,12 +84,17 @@ pub fn remove(view: &View, set: &FileSet) -> Result<QueryResult> {
         .finish()
 }
 
-fn files_of(view: &View, set: &FileSet) -> Result<Vec<StagedFile>> {
-    Location::resolve(view, &set.location)?.files(None, set.pattern.as_deref())
+fn files_of(view: &View, set: &FileSet, access: Privilege) -> Result<Vec<StagedFile>> {
+    Location::resolve(view, &set.location, access)?.files(None, set.pattern.as_deref())
 }
 
-fn internal(view: &View, location: &StageLocation, verb: &str) -> Result<Location> {
-    Some(Location::resolve(view, location)?)
+fn internal(
+    view: &View,
+    location: &StageLocation,
+    verb: &str,
+    access: Privilege,
+) -> Result<Location> {
+    Some(Location::resolve(view, location, access)?)
         .filter(|location| location.folder.is_internal())
         .ok_or_else(|| Error::unsupported(format!("{verb} with an external stage")))
 }

@@ -1,7 +1,7 @@
 //! COPY INTO a stage.
 
 use datafusion::arrow::array::RecordBatch;
-use freshet_base::Result;
+use freshet_base::{Privilege, Result};
 use freshet_execute::Sink;
 use freshet_load::Unloader;
 use freshet_syntax::Unload;
@@ -23,7 +23,7 @@ impl Sink for FileSink {
 impl Session {
     pub(super) fn unload(&self, unload: &Unload) -> Result<QueryResult> {
         let mut view = self.view(self.transaction.as_ref());
-        let location = Location::resolve(&view, &unload.location)?;
+        let location = Location::resolve(&view, &unload.location, Privilege::Write)?;
         let format = location.format(&view, unload.format.as_ref())?;
         let bound = view.bind(|binder| binder.bind_query(&unload.query))?;
         let create = || Unloader::create(&location.folder, unload, &format, &bound.columns);

@@ -7,7 +7,7 @@ use freshet_base::{
     ArchiveTier, Code, ColumnId, Error, ErrorKind, ObjectId, ObjectKind, Result, Timestamp,
     WarehouseSize, days,
 };
-use freshet_catalog::{Definition, Lifecycle, Object, Objects, TableColumn};
+use freshet_catalog::{Definition, Lifecycle, Object, Objects, Resolver, TableColumn};
 use freshet_cost::{Credits, Service};
 use freshet_refresh::{POLICY_CHANGED, Region};
 use freshet_storage::{Transaction, layout_of};
@@ -22,6 +22,9 @@ const PERIOD: Duration = days(1);
 
 impl Session {
     pub(crate) fn change_policy(&self, object: &mut Object, change: &PolicyChange) -> Result<()> {
+        if object.kind() != ObjectKind::LifecyclePolicy {
+            return self.change_access_policy(object, change);
+        }
         let mut policy = object.as_policy()?.clone();
         match change {
             PolicyChange::Body(text) => policy.body = text.clone(),
@@ -76,7 +79,7 @@ impl Session {
                 )));
             }
         };
-        let policy = self.resolver().resolve(ObjectKind::LifecyclePolicy, &on.policy)?;
+        let policy = self.applicable(ObjectKind::LifecyclePolicy, &on.policy)?;
         let takes = policy.as_policy()?.parameters.len();
         if takes != on.columns.len() {
             return Err(invalid(&format!(
@@ -102,13 +105,20 @@ pub fn attached_to(objects: &Objects, policy: ObjectId) -> impl Iterator<Item = 
 }
 
 /// Fails if dropping `object` would take a policy from a table that stays.
-pub fn require_detached(objects: &Objects, object: &Object) -> Result<()> {
+pub fn require_detached(resolver: &Resolver, object: &Object) -> Result<()> {
+    let objects = &resolver.objects;
     let goes = |it: &Object| it.id == object.id || objects.is_inside(it, object.id);
-    for policy in objects.of_kind(ObjectKind::LifecyclePolicy).filter(|it| goes(it)) {
-        if let Some(table) = attached_to(objects, policy.id).find(|table| !goes(table)) {
+    for table in objects.iter() {
+        let policies = table
+            .attachments()
+            .map(|it| it.policy)
+            .chain(table.lifecycle().and_then(|it| it.policy));
+        if let Some(policy) =
+            policies.filter_map(|id| objects.get(id)).find(|it| goes(it)).filter(|_| !goes(table))
+        {
+            let (policy, table) = (resolver.mention(policy), resolver.mention(table));
             return Err(invalid(&format!(
-                "Policy {} cannot be dropped or replaced while it is attached to {}.",
-                policy.name, table.name
+                "Policy {policy} cannot be dropped or replaced while it is attached to {table}."
             )));
         }
     }

@@ -78,7 +78,9 @@ impl Row<'_> {
 
 pub fn table_storage_metrics(view: &View) -> Result<QueryResult> {
     let census = view.store.catalog().census()?;
-    report(&census, &measure(view.store, &census, view.at)?, view.at)
+    let mut rows = measure(view.store, &census, view.at)?;
+    rows.retain(|row| census.entity(row.table).account == view.resolver.principal.account);
+    report(&census, &rows, view.at)
 }
 
 /// The bytes that there are now, by the stage in which they are at `now`.

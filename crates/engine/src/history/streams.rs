@@ -2,7 +2,8 @@
 //! start of that transaction.
 
 use freshet_base::{
-    Code, Error, ErrorKind, Information, ObjectId, ObjectKind, ObjectName, Result, Timestamp,
+    Code, Error, ErrorKind, Information, ObjectId, ObjectKind, ObjectName, Privilege, Result,
+    Timestamp,
 };
 use freshet_catalog::{Object, Stream, StreamRead};
 use freshet_dialect::BoundQuery;
@@ -77,7 +78,17 @@ impl View<'_> {
     pub(crate) fn stream_rows(&self, object: &Object) -> Result<(ObjectName, BoundQuery)> {
         let (objects, stream, (read, span)) =
             (&self.resolver.objects, object.as_stream()?, self.reach(object)?);
-        let source = objects.qualified_name(objects.require(stream.source)?)?;
+        self.resolver.require(object, Privilege::Select)?;
+        let source = objects.require(stream.source)?;
+        let unseen = || {
+            Error::not_permitted(format!(
+                "Insufficient privileges. Stream {} takes SELECT on its source too.",
+                object.name
+            ))
+        };
+        let source = self
+            .resolver
+            .name_of(Some(source).filter(|it| self.resolver.sees(it)).ok_or_else(unseen)?)?;
         let feed = Feed::bind(&self.resolver, &self.context, &(&source).into())?;
         if !feed.tables().map(|table| &table.id).eq(&stream.tables) {
             return Err(stale(object, "its source now stands for other tables"));

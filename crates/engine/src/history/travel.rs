@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, QueryId, Result, Timestamp};
+use freshet_base::{
+    Code, Error, ObjectId, ObjectKind, ObjectName, Privilege, QueryId, Result, Timestamp,
+};
 use freshet_catalog::{Backfill, HistoryFilter, Object, Objects, QueryRecord, Reach};
 use freshet_dialect::{BoundQuery, Moment};
 use freshet_refresh::{Feed, Identity, Past, Span};
@@ -99,7 +101,7 @@ impl View<'_> {
             (HistoryFilter { limit: 1, ..HistoryFilter::default() }, HashMap::new());
         let found = self.store.catalog().history(&only, |query: &QueryRecord| {
             next_of_session.extend(query.versions.map(|versions| (query.session, versions)));
-            query.id == id
+            query.id == id && query.account == self.resolver.outermost().principal.account
         })?;
         let missing = || {
             Error::new(
@@ -131,7 +133,7 @@ impl View<'_> {
         }
         let (kind, name, oldest) = (
             object.kind().to_string().to_lowercase(),
-            &object.name,
+            self.resolver.outermost().mention(object),
             Timestamp(oldest.0 + 999).iso(),
         );
         let message = format!(
@@ -143,8 +145,13 @@ impl View<'_> {
     /// BACKFILL FROM and START AT.
     pub(crate) fn past_of(&mut self, written: &NewDynamicTable) -> Result<Past> {
         let Some((name, point)) = &written.backfill else { return Ok(Past::default()) };
-        let (table, start) =
-            (self.resolver.resolve(ObjectKind::Table, name)?, self.start_at(point.as_ref())?);
+        let (table, start) = (
+            self.resolver.resolve_for(Privilege::Select, ObjectKind::Table, name)?,
+            self.start_at(point.as_ref())?,
+        );
+        if table.attachments().next().is_some() || !self.resolver.is_local(&table) {
+            return Err(Error::unsupported("BACKFILL FROM a table that is shared or has a policy"));
+        }
         table.expect(ObjectKind::Table)?;
         require_initialized(&table, name)?;
         self.require_start(&table, start)?;

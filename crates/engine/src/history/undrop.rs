@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectKind, ObjectName, Result};
+use freshet_base::{Code, Error, ObjectKind, ObjectName, Result, system_role};
 use freshet_catalog::{Dropped, Object, ObjectChange, Progress, Reach};
 
 use super::lifecycle::update_policy;
@@ -18,11 +18,16 @@ impl Session {
     ) -> Result<Draft> {
         let (view, catalog) = (self.view(None), self.services.store.catalog());
         let (container, census) = (view.resolver.container(kind, name)?, catalog.census()?);
+        self.require_create(kind, census.objects.require(container)?, false)?;
+        if reach == Reach::Failsafe {
+            view.resolver.require_role(system_role::ACCOUNTADMIN, "recover from Fail-safe")?;
+        }
         let is_it = |it: &&Dropped| {
             let object = &it.object;
             (object.parent, &object.name) == (Some(container), &name.name)
                 && object.expect(kind).is_ok()
                 && it.is_within(reach, view.at)
+                && (reach == Reach::Failsafe || view.resolver.has_role(&object.owner))
         };
         let found =
             census.dropped.values().filter(is_it).max_by_key(|it| it.at).ok_or_else(|| {

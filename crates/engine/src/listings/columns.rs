@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use freshet_base::{ColumnId, ObjectId, Result};
-use freshet_catalog::{Key, KeyKind, Object, Objects};
+use freshet_catalog::{Key, KeyKind, Object, Resolver};
 use freshet_types::SqlType;
 use serde_json::json;
 
@@ -47,7 +47,7 @@ pub fn as_shown(sql_type: SqlType) -> SqlType {
     }
 }
 
-pub fn describe(columns: &[ColumnEntry]) -> Result<QueryResult> {
+pub fn describe(resolver: &Resolver, columns: &[ColumnEntry]) -> Result<QueryResult> {
     Report::on(columns)
         .text("name", |it| Some(it.column.name.as_str()))
         .text("type", |it| Some(as_shown(it.column.sql_type)))
@@ -59,7 +59,16 @@ pub fn describe(columns: &[ColumnEntry]) -> Result<QueryResult> {
         .empty("check")
         .empty("expression")
         .text("comment", |it| it.column.comment.as_ref())
-        .empty("policy name")
+        .text("policy name", |it| {
+            resolver
+                .name_of(
+                    resolver
+                        .objects
+                        .get(it.column.mask.as_ref()?.policy)
+                        .filter(|it| resolver.sees(it))?,
+                )
+                .ok()
+        })
         .empty("privacy domain")
         .finish()
 }
@@ -142,12 +151,12 @@ pub fn keys(
 }
 
 /// A key whose table or column has been dropped is left out.
-pub fn foreign_keys(objects: &Objects, tables: &[Entry]) -> Result<QueryResult> {
+pub fn foreign_keys(resolver: &Resolver, tables: &[Entry]) -> Result<QueryResult> {
     let none = HashMap::new();
     let referring = key_columns(tables, &none).filter_map(|it| {
         let KeyKind::Foreign { table, columns } = &it.key.kind else { return None };
-        let parent = objects.get(*table)?;
-        Some((objects.qualified_name(parent).ok()?, name_of(parent, columns[it.place])?, it))
+        let parent = resolver.objects.get(*table).filter(|it| resolver.sees(it))?;
+        Some((resolver.name_of(parent).ok()?, name_of(parent, columns[it.place])?, it))
     });
     Report::on(&Vec::from_iter(referring))
         .time("created_on", |(.., it)| Some(it.table.object.created_at))

@@ -55,7 +55,10 @@ pub fn warehouses(view: &View, entries: &[Entry]) -> Result<QueryResult> {
         .same("enable_query_acceleration", "false")
         .count("query_acceleration_max_scale_factor", |_| Some(8))
         .text("resource_monitor", |it| {
-            let monitor = warehouse(it)?.monitor.and_then(|id| view.resolver.objects.get(id));
+            let monitor = warehouse(it)?
+                .monitor
+                .and_then(|id| view.resolver.objects.get(id))
+                .filter(|it| view.resolver.sees(it));
             Some(monitor.map_or("null", |monitor| monitor.name.as_str()))
         })
         .same("scaling_policy", "STANDARD")

@@ -1,15 +1,16 @@
 //! An object's definition: as the CREATE that GET_DDL gives, and as the properties that EXPLAIN
 //! CHANGES compares.
 
-use freshet_base::{ColumnId, Error, Information, ObjectKind, Result};
+use freshet_base::{ColumnId, Error, Information, ObjectKind, QualifiedName, Result};
 use freshet_catalog::{
-    ColumnDefault, Definition, DynamicTable, Key, KeyKind, Lifetime, Object, Objects, TableColumn,
-    Tags, Task,
+    Attachment, ColumnDefault, Definition, DynamicTable, Key, KeyKind, Lifetime, Object, Objects,
+    TableColumn, Tags, Task,
 };
 
 use super::clauses::{Clauses, escaped, joined};
 use super::columns::as_shown;
 use super::dynamic_tables::scheduler_setting;
+use super::objects::{returns, signature};
 use crate::tasks::predecessors;
 
 pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<String> {
@@ -30,7 +31,9 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
         let columns = object.columns().iter().enumerate();
         lines(
             columns
-                .map(|(place, it)| format!("{}{}{}", it.name, typed(place), notes(objects, it)))
+                .map(|(place, it)| {
+                    format!("{}{}{}", it.name, typed(place), notes(objects, object, it))
+                })
                 .collect(),
         )
     };
@@ -49,8 +52,10 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
             )
         }
         Definition::Table(table) => {
-            let columns =
-                table.columns.iter().map(|it| format!("{} {}", it.name, column(objects, it)));
+            let columns = table
+                .columns
+                .iter()
+                .map(|it| format!("{} {}", it.name, column(objects, object, it)));
             let keys = table.keys.iter().filter_map(|it| {
                 Some(format!("constraint {} {}", it.name, key(objects, object, it)?))
             });
@@ -70,6 +75,12 @@ pub fn ddl_of(objects: &Objects, object: &Object, qualified: bool) -> Result<Str
                 policy.body
             )
         }
+        Definition::MaskingPolicy(policy) | Definition::RowAccessPolicy(policy) => format!(
+            " as {} returns {} -> {}{common}",
+            signature(&policy.parameters),
+            returns(policy),
+            policy.body
+        ),
         Definition::Warehouse(_)
         | Definition::Sequence(_)
         | Definition::Tag(_)
@@ -103,6 +114,9 @@ pub fn properties_of(objects: &Objects, object: &Object) -> Result<Vec<(String, 
         Definition::DynamicTable(table) => (Some(&table.query), Some(table.suspension.is_some())),
         Definition::View(view) => (Some(&view.query), None),
         Definition::LifecyclePolicy(policy) => (Some(&policy.body), None),
+        Definition::MaskingPolicy(policy) | Definition::RowAccessPolicy(policy) => {
+            (Some(&policy.body), None)
+        }
         Definition::Task(task) => (Some(&task.statement), Some(task.started_at.is_none())),
         Definition::Pipe(pipe) => (Some(&pipe.statement), Some(pipe.paused)),
         _ => (None, None),
@@ -118,8 +132,10 @@ pub fn properties_of(objects: &Objects, object: &Object) -> Result<Vec<(String, 
         own_clauses(objects, object),
         common_clauses(objects, object),
     ];
-    let columns =
-        object.columns().iter().map(|it| (format!("COLUMN {}", it.name), column(objects, it)));
+    let columns = object
+        .columns()
+        .iter()
+        .map(|it| (format!("COLUMN {}", it.name), column(objects, object, it)));
     let keys = object
         .keys()
         .iter()
@@ -219,8 +235,28 @@ fn common_clauses(objects: &Objects, object: &Object) -> Clauses {
         .text("log_level", options.log_level.as_ref())
         .text("comment", object.comment.as_ref())
         .phrase("with storage lifecycle policy", policy_on(objects, object))
+        .phrase(
+            "with row access policy",
+            object.row_policy.as_ref().and_then(|it| {
+                Some(format!(
+                    "{} on ({})",
+                    policy_name(objects, it)?,
+                    column_names(object, &it.columns)?
+                ))
+            }),
+        )
         .list("with tag", tags(objects, &object.tags))
         .list("cluster by", options.cluster_by.as_ref())
+}
+
+fn policy_name(objects: &Objects, attachment: &Attachment) -> Option<QualifiedName> {
+    objects.qualified_name(objects.get(attachment.policy)?).ok()
+}
+
+fn mask_on(objects: &Objects, table: &Object, mask: &Attachment) -> Option<String> {
+    let using = Clauses::default()
+        .list("USING", column_names(table, &mask.columns).filter(|_| mask.columns.len() > 1));
+    Some(format!("{}{}", policy_name(objects, mask)?, using.sql()))
 }
 
 fn policy_on(objects: &Objects, table: &Object) -> Option<String> {
@@ -244,7 +280,7 @@ fn tags(objects: &Objects, tags: &Tags) -> Option<String> {
 }
 
 /// What follows a column's name.
-fn column(objects: &Objects, column: &TableColumn) -> String {
+fn column(objects: &Objects, table: &Object, column: &TableColumn) -> String {
     let default = match &column.default {
         None => String::new(),
         Some(ColumnDefault::Expression(text)) => format!(" DEFAULT {text}"),
@@ -254,12 +290,16 @@ fn column(objects: &Objects, column: &TableColumn) -> String {
         }
     };
     let not_null = if column.not_null { " NOT NULL" } else { "" };
-    format!("{}{not_null}{default}{}", as_shown(column.sql_type), notes(objects, column))
+    format!("{}{not_null}{default}{}", as_shown(column.sql_type), notes(objects, table, column))
 }
 
-fn notes(objects: &Objects, column: &TableColumn) -> String {
+fn notes(objects: &Objects, table: &Object, column: &TableColumn) -> String {
     Clauses::default()
         .with("COMMENT", (" '", "'"), column.comment.as_ref())
+        .phrase(
+            "WITH MASKING POLICY",
+            column.mask.as_ref().and_then(|mask| mask_on(objects, table, mask)),
+        )
         .list("WITH TAG", tags(objects, &column.tags))
         .sql()
 }

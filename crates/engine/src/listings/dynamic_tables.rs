@@ -11,6 +11,18 @@ use crate::QueryResult;
 use crate::environment::View;
 use crate::result::Report;
 
+const NEED_MONITOR: [&str; 9] = [
+    "text",
+    "warehouse",
+    "scheduling_state",
+    "last_suspended_on",
+    "initialization_warehouse",
+    "backfill_from",
+    "refresh_mode_reason",
+    "execute_as_user",
+    "secondary_role_names",
+];
+
 struct Shown<'a> {
     entry: &'a Entry<'a>,
     definition: &'a DynamicTable,
@@ -44,7 +56,7 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .text("cluster_by", |table| Some(table.entry.cluster_by().unwrap_or_default()))
         .count("rows", |table| table.entry.rows())
         .count("bytes", |table| table.entry.bytes())
-        .text("owner", |table| Some(table.entry.object.owner.as_str()))
+        .text("owner", |table| table.entry.owner())
         .text("target_lag", |table| table.definition.target_lag)
         .text("refresh_mode", |table| Some(table.definition.mode))
         .text("refresh_mode_reason", |table| table.definition.mode_reason.as_ref())
@@ -64,7 +76,9 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
             table.definition.run_as.as_ref()?.secondary_roles.as_ref()
         })
         .empty("insert_only_inputs")
-        .text("immutable_where", |table| table.definition.frozen_where.as_ref())
+        .text("immutable_where", |table| {
+            Some(format!("IMMUTABLE WHERE ({})", table.definition.frozen_where.as_ref()?))
+        })
         .text("initialization_warehouse", |table| {
             Some(table.definition.initialization_warehouse.as_ref()?.as_str())
         })
@@ -72,6 +86,10 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .text("scheduler", |table| scheduler_setting(table.definition))
         .text("frozen_where", |table| table.definition.frozen_where.as_ref())
         .text("configured_refresh_mode", |table| Some(table.definition.configured_mode))
+        .conceal(
+            |column| NEED_MONITOR.contains(&column),
+            |table| view.resolver.monitors(table.entry.object),
+        )?
         .finish()
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, ObjectKind, Progression, Result, Timestamp};
+use freshet_base::{Name, ObjectId, ObjectKind, Progression, Result, Timestamp};
 use freshet_catalog::{
     ColumnDefault, Definition, Dropped, KeyKind, Lifetime, Object, Retention, TableColumn,
 };
@@ -17,6 +17,8 @@ pub struct Entry<'a> {
     pub database: Option<&'a str>,
     pub schema: Option<&'a str>,
     pub dropped_on: Option<Timestamp>,
+    pub is_owned: bool,
+    is_local: bool,
     retention: Retention,
     /// `None` unless it stores rows.
     version: Option<Arc<Version>>,
@@ -44,8 +46,14 @@ pub fn entries_with<'a>(
         .map(|object| (object, None))
         .chain(dropped.iter().map(|it| (&it.object, Some(it.at))));
     for (object, dropped_on) in all.filter(|(object, _)| kinds.contains(&object.kind())) {
-        let visible = object.session().is_none_or(|id| Some(id) == view.resolver.principal.session);
-        if !visible || !(object.id == scope || objects.is_inside(object, scope)) {
+        let (resolver, is_local) = (&view.resolver, view.resolver.is_local(object));
+        let is_shared_here =
+            !is_local && scope == resolver.principal.account && object.kind().depth() > 0;
+        let is_seen =
+            || if dropped_on.is_some() { resolver.owns(object) } else { resolver.sees(object) };
+        if !((object.id == scope || objects.is_inside(object, scope) || is_shared_here)
+            && is_seen())
+        {
             continue;
         }
         let container = |kind| {
@@ -53,7 +61,12 @@ pub fn entries_with<'a>(
         };
         entries.push(Entry {
             object,
-            database: container(ObjectKind::Database),
+            database: resolver
+                .imported_as(object)
+                .map(Name::as_str)
+                .or(container(ObjectKind::Database)),
+            is_owned: resolver.owns(object),
+            is_local,
             schema: container(ObjectKind::Schema),
             dropped_on,
             retention: objects.retention(object),
@@ -72,7 +85,7 @@ impl<'a> Entry<'a> {
     }
 
     pub fn owner(&self) -> Option<&'a str> {
-        Some(self.object.owner.as_str())
+        Some(if self.is_local { self.object.owner.as_str() } else { "" })
     }
 
     pub fn comment(&self) -> Option<&'a str> {
@@ -109,6 +122,13 @@ impl<'a> Entry<'a> {
 
     pub fn view(&self) -> Option<&'a freshet_catalog::View> {
         if let Definition::View(view) = &self.object.definition { Some(view) } else { None }
+    }
+
+    /// That of a secure or a shared view is its owner's alone.
+    pub fn view_text(&self) -> Option<&'a str> {
+        self.view()
+            .filter(|view| self.is_owned || (self.is_local && !view.secure))
+            .map(|view| &*view.statement)
     }
 
     pub fn reclusters(&self) -> bool {

@@ -1,10 +1,10 @@
-//! SHOW and DESCRIBE of streams and storage lifecycle policies.
+//! SHOW and DESCRIBE of streams and policies.
 
-use freshet_base::{ObjectId, ObjectKind, Result};
-use freshet_catalog::{LifecyclePolicy, Stream};
+use freshet_base::{ObjectId, ObjectKind, Privilege, Result};
+use freshet_catalog::{LifecyclePolicy, Object, Stream};
 
 use super::entry::Entry;
-use super::objects::{named, signature};
+use super::objects::{named, returns, signature};
 use crate::QueryResult;
 use crate::environment::View;
 use crate::history::streams::mode;
@@ -20,7 +20,14 @@ fn policy<'a>(entry: &Entry<'a>) -> Option<&'a LifecyclePolicy> {
 
 pub fn streams(view: &View, entries: &[Entry]) -> Result<QueryResult> {
     let objects = &view.resolver.objects;
-    let name = |id: &ObjectId| Some(objects.qualified_name(objects.get(*id)?).ok()?.to_string());
+    let name = |id: &ObjectId| {
+        Some(
+            view.resolver
+                .name_of(objects.get(*id).filter(|it| view.resolver.sees(it))?)
+                .ok()?
+                .to_string(),
+        )
+    };
     named(entries)
         .containers()
         .owner()
@@ -51,7 +58,7 @@ pub fn streams(view: &View, entries: &[Entry]) -> Result<QueryResult> {
 pub fn policies(entries: &[Entry]) -> Result<QueryResult> {
     named(entries)
         .containers()
-        .same("kind", "STORAGE_LIFECYCLE_POLICY")
+        .text("kind", |it| Some(it.object.kind().label()))
         .owner()
         .comment()
         .same("owner_role_type", "ROLE")
@@ -70,5 +77,17 @@ pub fn describe_policy(entries: &[Entry]) -> Result<QueryResult> {
         .text("body", |it| Some(&policy(it)?.body))
         .count("archive_for_days", |it| policy(it)?.archive_days.map(u64::from))
         .text("archive_tier", |it| policy(it)?.tier)
+        .finish()
+}
+
+pub fn describe_access_policy(view: &View, policy: &Object) -> Result<QueryResult> {
+    if !view.resolver.holds_globally(Privilege::ApplyAny(policy.kind())) {
+        view.resolver.require(policy, Privilege::Apply)?;
+    }
+    Report::on(policy.overloads())
+        .same("name", policy.name.as_str())
+        .text("signature", |it| Some(signature(&it.parameters)))
+        .text("return_type", |it| Some(returns(it)))
+        .text("body", |it| Some(&it.body))
         .finish()
 }

@@ -16,9 +16,10 @@ const YES_NO: [&str; 2] = ["YES", "NO"];
 pub fn read(view: &View, name: &ObjectName) -> Result<QueryResult> {
     let database =
         view.resolver.resolve(ObjectKind::Database, &name.containers[0].clone().into())?;
-    let of = |kinds: &[ObjectKind]| entries(view, kinds, database.id);
+    let contents = view.resolver.contents_of(&database)?;
+    let of = |kinds: &[ObjectKind]| entries(view, kinds, contents);
     match name.name.as_str() {
-        "TABLES" => tables(&of(&RELATIONS)?),
+        "TABLES" => tables(view, &of(&RELATIONS)?),
         "COLUMNS" => columns(&entry::columns(&of(&RELATIONS)?)),
         "VIEWS" => views(&of(&[ObjectKind::View])?),
         "SCHEMATA" => schemata(&of(&[ObjectKind::Schema])?),
@@ -34,7 +35,7 @@ fn relations<'a>(entries: &'a [Entry]) -> Report<'a, Entry<'a>> {
         .text("TABLE_OWNER", Entry::owner)
 }
 
-fn tables(entries: &[Entry]) -> Result<QueryResult> {
+fn tables(view: &View, entries: &[Entry]) -> Result<QueryResult> {
     relations(entries)
         .text("TABLE_TYPE", |it| {
             Some(match it.object.kind() {
@@ -49,6 +50,7 @@ fn tables(entries: &[Entry]) -> Result<QueryResult> {
         .count("BYTES", Entry::bytes)
         .count("RETENTION_TIME", |it| it.rows().and(it.retention_days()))
         .time("CREATED", |it| Some(it.object.created_at))
+        .time("LAST_ALTERED", |it| view.store.catalog().last_altered(it.object.id).ok()?)
         .same("AUTO_CLUSTERING_ON", "NO")
         .text("COMMENT", Entry::comment)
         .flag("IS_TEMPORARY", YES_NO, Entry::is_temporary)
@@ -59,7 +61,7 @@ fn tables(entries: &[Entry]) -> Result<QueryResult> {
 
 fn views(entries: &[Entry]) -> Result<QueryResult> {
     relations(entries)
-        .text("VIEW_DEFINITION", |it| Some(&it.view()?.statement))
+        .text("VIEW_DEFINITION", Entry::view_text)
         .same("CHECK_OPTION", "NONE")
         .same("IS_UPDATABLE", "NO")
         .same("INSERTABLE_INTO", "NO")
@@ -119,6 +121,10 @@ fn columns(entries: &[ColumnEntry]) -> Result<QueryResult> {
         .flag("IS_IDENTITY", YES_NO, |it| it.progression().is_some())
         .text("IDENTITY_START", |it| Some(it.progression()?.start))
         .text("IDENTITY_INCREMENT", |it| Some(it.progression()?.increment))
+        .text("IDENTITY_GENERATION", |it| it.progression().map(|_| "BY DEFAULT"))
+        .text("IDENTITY_CYCLE", |it| it.progression().map(|_| "NO"))
+        .text("IDENTITY_ORDERED", |it| it.progression().map(|_| "YES"))
+        .empty("DATA_TYPE_ALIAS")
         .text("COMMENT", |it| it.column.comment.as_ref())
         .finish()
 }

@@ -7,17 +7,20 @@ mod compute;
 mod ddl;
 mod dynamic_tables;
 mod entry;
+mod grants;
 mod history;
+mod identities;
 pub mod information_schema;
 mod objects;
+mod sharing;
 
 use std::collections::HashMap;
 
-pub use columns::type_family;
+pub use columns::{internal_name, type_family};
 pub use ddl::{ddl_of, properties_of};
 pub use dynamic_tables::scheduler_setting;
 use entry::{Entry, entries, entries_with};
-use freshet_base::{Error, Name, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, ObjectName, Result};
 use freshet_catalog::{Key, KeyKind, Reach, Resolver};
 use freshet_dialect::like_matches;
 use freshet_syntax::{Listing, Scope, Show};
@@ -44,6 +47,18 @@ impl Session {
                 return compute::account_parameters(&self.view(None), wanted);
             }
             Listing::Parameters => return self.parameters.report(wanted),
+            Listing::Of(ObjectKind::Account) => {
+                return identities::accounts(&self.view(None), wanted);
+            }
+            Listing::Of(ObjectKind::Share) => return sharing::shares(&self.resolver(), wanted),
+            Listing::Of(ObjectKind::Listing) | Listing::AvailableListings => {
+                return sharing::listings(
+                    &self.resolver(),
+                    show.listing == Listing::AvailableListings,
+                    wanted,
+                );
+            }
+            Listing::Indexes => &[],
             Listing::Of(ObjectKind::Table) => &RELATIONS[..2],
             Listing::Of(kind) => std::slice::from_ref(kind),
             _ => &RELATIONS,
@@ -65,7 +80,7 @@ impl Session {
             Listing::UniqueKeys => {
                 columns::keys(&shown, &KeyKind::Unique, &self.derived_keys(&view.resolver, &shown)?)
             }
-            Listing::ImportedKeys => columns::foreign_keys(&view.resolver.objects, &shown),
+            Listing::ImportedKeys => columns::foreign_keys(&view.resolver, &shown),
             _ if show.terse => objects::terse(&shown),
             Listing::Of(ObjectKind::Database) => objects::databases(&view, &shown),
             Listing::Of(ObjectKind::Schema) => objects::schemas(&view, &shown),
@@ -83,7 +98,20 @@ impl Session {
                 dynamic_tables::report(&view, &graph, &shown)
             }
             Listing::Of(ObjectKind::Stream) => history::streams(&view, &shown),
-            Listing::Of(ObjectKind::LifecyclePolicy) => history::policies(&shown),
+            Listing::Of(
+                ObjectKind::LifecyclePolicy
+                | ObjectKind::MaskingPolicy
+                | ObjectKind::RowAccessPolicy,
+            ) => history::policies(&shown),
+            Listing::Of(ObjectKind::User) => identities::users(&shown),
+            Listing::Of(ObjectKind::Role) => identities::roles(&view, &shown),
+            Listing::Indexes => objects::named(&shown)
+                .containers()
+                .empty("table")
+                .empty("columns")
+                .empty("included_columns")
+                .empty("is_unique")
+                .finish(),
             _ => objects::relations(&shown),
         }?;
         match show.history {
@@ -94,14 +122,18 @@ impl Session {
 
     pub(crate) fn describe(&self, kind: ObjectKind, name: &ObjectName) -> Result<QueryResult> {
         let view = self.view(None);
+        if kind == ObjectKind::Share {
+            return sharing::describe_share(&view.resolver, name);
+        }
         let object = view.resolver.resolve(kind, name)?;
-        let within = |kinds: &[ObjectKind]| entries(&view, kinds, object.id);
+        let contents = view.resolver.contents_of(&object)?;
+        let within = |kinds: &[ObjectKind]| entries(&view, kinds, contents);
         match kind {
             ObjectKind::Table | ObjectKind::View | ObjectKind::DynamicTable => {
                 if kind == ObjectKind::DynamicTable {
                     object.expect(kind)?;
                 }
-                columns::describe(&entry::columns(&within(&RELATIONS)?))
+                columns::describe(&view.resolver, &entry::columns(&within(&RELATIONS)?))
             }
             ObjectKind::Sequence => objects::sequences(&view, &within(&[kind])?),
             ObjectKind::Task => automation::tasks(&view.resolver.objects, &within(&[kind])?),
@@ -109,6 +141,13 @@ impl Session {
                 object.expect(kind).and_then(|()| history::streams(&view, &within(&[kind])?))
             }
             ObjectKind::LifecyclePolicy => history::describe_policy(&within(&[kind])?),
+            ObjectKind::User => identities::describe_user(&object),
+            ObjectKind::Listing => {
+                sharing::listings(&view.resolver, false, |name| Ok(name == object.name.as_str()))
+            }
+            ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => {
+                history::describe_access_policy(&view, &object)
+            }
             ObjectKind::Pipe => automation::pipes(&within(&[kind])?),
             ObjectKind::Warehouse => objects::contents(&within(&[kind])?).finish(),
             ObjectKind::Database => objects::contents(&within(&[ObjectKind::Schema])?).finish(),
@@ -183,11 +222,8 @@ fn scope(resolver: &Resolver, show: &Show) -> Result<ObjectId> {
         |kind, name: &Option<Name>| name.clone().map(|name| (kind, ObjectName::from(name)));
     let database = current(ObjectKind::Database, &resolver.namespace.database);
     let container = match (&show.scope, show.listing) {
-        (Some(Scope::Account), _)
-        | (
-            _,
-            Listing::Of(ObjectKind::Database | ObjectKind::Warehouse | ObjectKind::ResourceMonitor),
-        ) => None,
+        (Some(Scope::Account), _) => None,
+        (_, Listing::Of(kind)) if kind.depth() == 0 => None,
         (Some(Scope::Database(Some(name))), _) => Some((ObjectKind::Database, name.clone())),
         (Some(Scope::Schema(Some(name))), _) => Some((ObjectKind::Schema, name.clone())),
         (Some(Scope::Table(name)), _) => Some((ObjectKind::Table, name.clone())),
@@ -198,6 +234,14 @@ fn scope(resolver: &Resolver, show: &Show) -> Result<ObjectId> {
         }
     };
     container.map_or(Ok(resolver.principal.account), |(kind, name)| {
-        Ok(resolver.resolve(kind, &name)?.id)
+        // dbt knows a missing schema by this code.
+        let missing = |error: Error| {
+            if error.code() == Code::NO_SUCH_OBJECT {
+                Error::new(Code::NO_SUCH_SCOPE, error.message())
+            } else {
+                error
+            }
+        };
+        resolver.contents_of(&*resolver.resolve(kind, &name).map_err(missing)?)
     })
 }

@@ -5,6 +5,7 @@ use freshet_catalog::{Definition, Overload, Returns};
 use freshet_types::Column;
 
 use super::entry::Entry;
+use super::sharing::global_name;
 use super::{Y_N, type_family};
 use crate::QueryResult;
 use crate::environment::View;
@@ -13,7 +14,7 @@ use crate::result::Report;
 type Listing<'a> = Report<'a, Entry<'a>>;
 
 pub const ON_OFF: [&str; 2] = ["ON", "OFF"];
-const TRUE_FALSE: [&str; 2] = ["true", "false"];
+pub const TRUE_FALSE: [&str; 2] = ["true", "false"];
 
 pub fn named<'a>(entries: &'a [Entry]) -> Listing<'a> {
     Report::on(entries)
@@ -82,9 +83,17 @@ pub fn databases(view: &View, entries: &[Entry]) -> Result<QueryResult> {
     named(entries)
         .same("is_default", "N")
         .flag("is_current", Y_N, |it| is_current(it, &view.context.database))
-        .same("origin", "")
+        .text("origin", |it| {
+            let (objects, share) =
+                (&view.resolver.objects, it.object.as_import().map(|import| import.share));
+            Some(
+                share
+                    .and_then(|id| Some(global_name(objects, objects.get(id)?)))
+                    .unwrap_or_default(),
+            )
+        })
         .container_options()
-        .same("kind", "STANDARD")
+        .flag("kind", ["IMPORTED DATABASE", "STANDARD"], |it| it.object.as_import().is_some())
         .same("owner_role_type", "ROLE")
         .finish()
 }
@@ -137,7 +146,7 @@ pub fn views(entries: &[Entry]) -> Result<QueryResult> {
         .containers()
         .owner()
         .comment()
-        .text("text", |it| Some(&it.view()?.statement))
+        .text("text", |it| Some(it.view_text().unwrap_or_default()))
         .flag("is_secure", TRUE_FALSE, |it| it.view().is_some_and(|view| view.secure))
         .same("is_materialized", "false")
         .same("owner_role_type", "ROLE")
@@ -219,7 +228,7 @@ pub fn describe_function(overload: &Overload) -> Result<QueryResult> {
         .finish()
 }
 
-fn returns(overload: &Overload) -> String {
+pub fn returns(overload: &Overload) -> String {
     match &overload.returns {
         Returns::Value(sql_type) => type_family(*sql_type).into(),
         Returns::Table(columns) => format!("TABLE {}", signature(columns)),

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_base::{ObjectId, ObjectKind, QualifiedName, Result, TargetLag, Timestamp};
-use freshet_catalog::{DynamicTable, History, Object, Objects, Revision, SuspensionCause};
+use freshet_catalog::{
+    DynamicTable, History, Object, Objects, Resolver, Revision, SuspensionCause,
+};
 use freshet_refresh::{MAX_FAILURES, Scheduling, graph_of, reads_of};
 use freshet_schedule::Graph;
 use serde_json::{Value as Json, json};
@@ -27,6 +29,7 @@ pub const MONITOR: Monitor = Monitor {
 pub struct Vertex {
     pub object: Arc<Object>,
     pub name: QualifiedName,
+    account: ObjectId,
     /// Its own or, for DOWNSTREAM, that of its readers.
     pub lag: Option<Duration>,
     pub scheduling: Scheduling,
@@ -34,7 +37,7 @@ pub struct Vertex {
 
 struct Stretch {
     vertex: Vertex,
-    inputs: Vec<Json>,
+    inputs: Vec<(ObjectId, Json)>,
     valid_to: Option<Timestamp>,
 }
 
@@ -42,7 +45,26 @@ impl Vertex {
     pub fn new(objects: &Objects, graph: &Graph, object: &Arc<Object>) -> Result<Self> {
         let (name, scheduling) =
             (objects.qualified_name(object)?, Scheduling::of(objects, graph, object.id)?);
-        Ok(Self { object: object.clone(), name, lag: graph.lag(object.id), scheduling })
+        Ok(Self {
+            object: object.clone(),
+            name,
+            account: objects.account_of(object),
+            lag: graph.lag(object.id),
+            scheduling,
+        })
+    }
+
+    pub fn is_monitored(&self, resolver: &Resolver) -> bool {
+        resolver.monitors_past(self.account, self.object.id, &self.object.owner)
+    }
+
+    /// Without MONITOR, only by its name.
+    pub fn is_listed(&self, resolver: &Resolver) -> bool {
+        self.is_monitored(resolver)
+            || resolver
+                .objects
+                .get(self.object.id)
+                .is_some_and(|it| resolver.is_local(it) && resolver.sees(it))
     }
 
     fn definition(&self) -> Option<&DynamicTable> {
@@ -146,6 +168,9 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         }
     }
     let mut rows = Vec::from_iter(timeline.open.into_values().chain(timeline.closed));
+    rows.retain(|it| it.vertex.is_listed(&view.resolver));
+    let is_known =
+        |id| objects.get(id).map_or(view.resolver.oversees(), |it| view.resolver.sees(it));
     if let Some((start, end)) = span {
         rows.retain(|it| {
             it.vertex.scheduling.valid_from <= end && it.valid_to.is_none_or(|to| to > start)
@@ -156,7 +181,15 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
     });
     named(&rows, |it| &it.vertex.name)
         .text("QUALIFIED_NAME", |it| Some(&it.vertex.name))
-        .array("INPUTS", |it| Some(it.inputs.clone()))
+        .array("INPUTS", |it| {
+            Some(
+                it.inputs
+                    .iter()
+                    .filter(|(id, _)| is_known(*id))
+                    .map(|(_, input)| input.clone())
+                    .collect(),
+            )
+        })
         .text("TARGET_LAG_TYPE", |it| it.vertex.lag_type())
         .count("TARGET_LAG_SEC", |it| Some(it.vertex.lag?.as_secs()))
         .text("QUERY_TEXT", |it| Some(&it.vertex.definition()?.query))
@@ -167,18 +200,20 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
             Some(it.vertex.scheduling.revisions.iter().map(|&it| trigger(it).into()).collect())
         })
         .text("SCHEDULER", |it| it.vertex.scheduler())
+        .conceal(|column| !column.ends_with("NAME"), |it| it.vertex.is_monitored(&view.resolver))?
         .finish()
 }
 
-fn inputs(objects: &Arc<Objects>, table: &Object) -> Result<Vec<Json>> {
+fn inputs(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(ObjectId, Json)>> {
     let relations =
         reads_of(objects, table)?.into_iter().filter(|(input, _)| input.kind().is_relation());
     let describe = |(input, beyond_boundary): (Arc<Object>, bool)| {
-        Ok(without_nulls(json!({
-            "kind": input.kind().keyword().replace(' ', "_"),
+        Ok((
+            input.id,
+            without_nulls(json!({ "kind": input.kind().label(),
             "name": objects.qualified_name(&input)?.to_string(),
-            "insideRefreshBoundary": beyond_boundary.then_some(true),
-        })))
+            "insideRefreshBoundary": beyond_boundary.then_some(true), })),
+        ))
     };
     relations.map(describe).collect()
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use freshet_base::{ObjectId, ObjectKind, Result, Timestamp};
 use freshet_catalog::{History, HistoryFilter, Outcome, Progress, RefreshRecord};
+use freshet_refresh::INPUTS_FAILED;
 use freshet_schedule::{Graph, LagMeter};
 
 use super::graph::Vertex;
@@ -66,8 +67,13 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         let (overall, as_configured) = Default::default();
         tables.push(Health { vertex, progress, overall, as_configured, measured_from: now });
     }
+    tables.retain(|it| it.vertex.is_listed(&view.resolver));
     tables.sort_by_cached_key(|it| {
-        (matches!(it.outcome(), None | Some(Outcome::Succeeded(_))), it.vertex.name.clone())
+        (
+            !it.vertex.is_monitored(&view.resolver)
+                || matches!(it.outcome(), None | Some(Outcome::Succeeded(_))),
+            it.vertex.name.clone(),
+        )
     });
     tables.truncate(limit);
     let start = arguments.time("REFRESH_DATA_TIMESTAMP_START")?;
@@ -75,6 +81,7 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
 
     let executing = refresher.underway().into_iter().filter(|it| it.outcome == Outcome::Executing);
     let executing: HashMap<_, _> = executing.map(|it| (it.table, it.query_id)).collect();
+    let monitors = |id| objects.get(id).is_some_and(|it| view.resolver.monitors(it));
     let seconds = |time: Duration| time.as_secs_f64().round() as u64;
     named(&tables, |it| &it.vertex.name)
         .text("QUALIFIED_NAME", |it| Some(&it.vertex.name))
@@ -94,10 +101,18 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         .time("LATEST_DATA_TIMESTAMP", Health::data_timestamp)
         .text("LAST_COMPLETED_REFRESH_STATE", |it| it.outcome().map(state))
         .text("LAST_COMPLETED_REFRESH_STATE_CODE", |it| state_code(it.outcome()?))
-        .text("LAST_COMPLETED_REFRESH_STATE_MESSAGE", |it| it.outcome()?.message())
+        .text("LAST_COMPLETED_REFRESH_STATE_MESSAGE", |it| match it.outcome()? {
+            Outcome::UpstreamFailed { .. }
+                if !graph.with_upstream([it.vertex.object.id]).into_iter().all(monitors) =>
+            {
+                Some(INPUTS_FAILED)
+            }
+            outcome => outcome.message(),
+        })
         .text("EXECUTING_REFRESH_QUERY_ID", |it| executing.get(&it.vertex.object.id))
         .text("SCHEDULER", |it| it.vertex.scheduler())
         .object("RECOMMENDATIONS", |_| None)
+        .conceal(|column| !column.ends_with("NAME"), |it| it.vertex.is_monitored(&view.resolver))?
         .finish()
 }
 

@@ -1,6 +1,6 @@
 //! COPY_HISTORY.
 
-use freshet_base::{ObjectKind, QualifiedName, Result, Timestamp};
+use freshet_base::{ObjectKind, Privilege, QualifiedName, Result, Timestamp};
 use freshet_catalog::{FileLoad, HistoryFilter};
 use freshet_syntax::parse_name;
 
@@ -16,7 +16,12 @@ pub const MONITOR: Monitor = Monitor {
 };
 
 fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
-    let resolve = |kind, name: &str| view.resolver.resolve(kind, &parse_name(name)?);
+    let resolve = |kind, name: &str| match view.resolver.resolve(kind, &parse_name(name)?)? {
+        shared if !view.resolver.is_local(&shared) => {
+            view.resolver.require(&shared, Privilege::Ownership).map(|()| shared)
+        }
+        own => Ok(own),
+    };
     let filter = HistoryFilter {
         from: arguments.time("START_TIME")?.unwrap_or(Timestamp::NEVER),
         to: arguments.time("END_TIME")?.unwrap_or(Timestamp::MAX),

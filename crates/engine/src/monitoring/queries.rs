@@ -91,14 +91,15 @@ impl By {
             view,
             filter,
             services.queries.records(),
-            |it| self.covers(it),
+            |it| self.covers(it) && is_visible(view, it),
             |a, b| a.id == b.id,
         )?;
         if !matches!(self, Self::Session(_)) {
             // Refreshes are filed by data timestamp, which can be long before their end.
             let earlier = HistoryFilter { from: Timestamp::NEVER, ..filter.clone() };
             let wanted = |it: &RefreshRecord| {
-                as_query(it).is_some_and(|it| filter.accepts(&it) && self.covers(&it))
+                view.resolver.monitors_past(it.account, it.table, &it.role)
+                    && as_query(it).is_some_and(|it| filter.accepts(&it) && self.covers(&it))
             };
             let refreshes =
                 latest(view, &earlier, services.refresher.underway(), wanted, |a, b| {
@@ -110,6 +111,14 @@ impl By {
         queries.truncate(filter.limit);
         report(&queries, services.clock().now())
     }
+}
+
+/// The user's own statements and those of tasks, if the role that ran them is active.
+fn is_visible(view: &View, query: &QueryRecord) -> bool {
+    let (resolver, is_own) =
+        (&view.resolver, query.user == view.context.user || query.user.as_str() == SYSTEM_USER);
+    query.account == resolver.principal.account
+        && ((is_own && resolver.has_role(&query.role)) || resolver.oversees())
 }
 
 /// In ACCOUNT_USAGE.
@@ -131,6 +140,7 @@ fn as_query(refresh: &RefreshRecord) -> Option<QueryRecord> {
     };
     refresh.has_begun().then(|| QueryRecord {
         id: refresh.query_id,
+        account: refresh.account,
         text: format!(
             "alter dynamic table {} refresh at {}",
             refresh.name,

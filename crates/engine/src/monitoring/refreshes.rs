@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use freshet_base::{Result, Timestamp};
+use freshet_base::{ObjectKind, QualifiedName, Result, Timestamp};
 use freshet_catalog::{ChangedInput, HistoryFilter, Outcome, RefreshRecord};
+use freshet_refresh::INPUTS_FAILED;
 use serde_json::{Value as Json, json};
 
 use super::{Arguments, Monitor, error_code, latest, named};
@@ -58,7 +59,25 @@ pub fn all_refreshes(view: &View) -> Result<QueryResult> {
 
 fn records(view: &View, filter: &HistoryFilter) -> Result<Vec<RefreshRecord>> {
     let underway = view.session.services.refresher.underway();
-    latest(view, filter, underway, |_| true, |a, b| a.query_id == b.query_id)
+    let (resolver, graph) =
+        (&view.resolver, view.session.services.refresher.graph(&view.resolver.objects)?);
+    let is_visible = |it: &RefreshRecord| resolver.monitors_past(it.account, it.table, &it.role);
+    let mut records = latest(view, filter, underway, is_visible, |a, b| a.query_id == b.query_id)?;
+    // A record names other tables, which may be none of this role's business.
+    let knows = |name: &QualifiedName| {
+        resolver.find(ObjectKind::Table, &name.into()).is_ok_and(|it| it.is_some())
+    };
+    let monitors = |id| resolver.objects.get(id).is_some_and(|it| resolver.monitors(it));
+    for record in records.iter_mut().filter(|_| !resolver.oversees()) {
+        record.changed_inputs.retain(|input| knows(&input.name));
+        record.last_dependency.take_if(|name| !knows(name));
+        if let Outcome::UpstreamFailed { message } = &mut record.outcome
+            && !graph.with_upstream([record.table]).into_iter().all(monitors)
+        {
+            *message = format!("{INPUTS_FAILED}.");
+        }
+    }
+    Ok(records)
 }
 
 fn report(records: &[RefreshRecord]) -> Report<'_, RefreshRecord> {

@@ -31,7 +31,10 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
         ..HistoryFilter::default()
     };
     let root = arguments.text("ROOT_TASK_ID")?;
-    let in_graph = |run: &TaskRun| root.as_ref().is_none_or(|id| *id == run.root.0.to_string());
+    let in_graph = |run: &TaskRun| {
+        root.as_ref().is_none_or(|id| *id == run.root.0.to_string())
+            && view.resolver.monitors_past(run.account, run.task, &run.owner)
+    };
     let same = |a: &TaskRun, b: &TaskRun| {
         (&a.name, a.scheduled_at, a.group) == (&b.name, b.scheduled_at, b.group)
     };

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_access::check_shareable;
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, Privilege, Result};
 use freshet_catalog::{
     Commit, Definition, Key, KeyKind, Namespace, Object, ObjectChange, Progress, Resolver,
     Suspension, SuspensionCause,
@@ -11,6 +12,7 @@ use freshet_syntax::{Alter, Change, TaskChange};
 
 use super::ddl::{Draft, Intent};
 use crate::Session;
+use crate::access::require_change;
 use crate::compute::check_settings;
 use crate::history::lifecycle::attached_to;
 
@@ -27,9 +29,13 @@ impl Session {
         if alter.kind != ObjectKind::Table {
             found.expect(alter.kind)?;
         }
+        alter.changes.iter().try_for_each(|change| require_change(&resolver, &found, change))?;
+        if alter.changes.is_empty() {
+            resolver.require(&found, Privilege::Ownership)?;
+        }
         let mut ids = vec![found.id];
         if let [Change::Swap(other)] = alter.changes.as_slice() {
-            ids.push(resolver.resolve(alter.kind, other)?.id);
+            ids.push(resolver.resolve_for(Privilege::Ownership, alter.kind, other)?.id);
         }
         let governed =
             Vec::from_iter(attached_to(&resolver.objects, found.id).map(|table| table.id));
@@ -42,7 +48,7 @@ impl Session {
             [object] => {
                 let rows = self.services.store.latest(object.id)?;
                 for change in &alter.changes {
-                    self.change(&resolver, object, change)?;
+                    self.change(&resolver, object, change, &mut draft.contents)?;
                     if matches!(change, Change::Resume | Change::Task(TaskChange::Resume)) {
                         self.forgive_failures(object.id, &mut draft.transaction.catalog);
                     }
@@ -78,14 +84,48 @@ impl Session {
             if object.kind() == ObjectKind::DynamicTable {
                 self.definer(&resolver).alter(&mut object, old)?;
             }
+            if object.kind() == ObjectKind::User {
+                self.check_user(&object)?;
+            }
             draft.transaction.catalog.objects.push(ObjectChange::Alter(Arc::new(object)));
         }
+        draft.transaction.catalog.objects.append(&mut draft.contents);
         Ok(draft)
     }
 
-    fn change(&self, resolver: &Resolver, object: &mut Object, change: &Change) -> Result<()> {
+    fn change(
+        &self,
+        resolver: &Resolver,
+        object: &mut Object,
+        change: &Change,
+        grants: &mut Vec<ObjectChange>,
+    ) -> Result<()> {
         match change {
-            Change::Rename(name) => rename(resolver, object, name)?,
+            Change::Rename(name) => {
+                let container =
+                    resolver.objects.require(resolver.container(object.kind(), name)?)?;
+                if object.parent != Some(container.id) {
+                    self.require_create(object.kind(), container, object.session().is_some())?;
+                }
+                relocate(resolver, object, Some(container.id), name.name.clone())?
+            }
+            Change::User(setting) => self.change_user(object, setting)?,
+            Change::Share(change) => self.change_share(object, change, grants)?,
+            Change::Listing(change) => self.change_listing(object, change)?,
+            Change::RowPolicy(change) => self.change_row_policy(object, change)?,
+            Change::Secure(secure) => {
+                if let Definition::View(view) = &mut object.definition {
+                    view.secure = *secure;
+                }
+                let grantees = resolver
+                    .objects
+                    .grants_on(object.id)
+                    .filter_map(|it| resolver.objects.get(it.as_grant()?.to));
+                let mut shares = grantees.filter(|it| it.kind() == ObjectKind::Share);
+                shares.try_for_each(|share| {
+                    check_shareable(&resolver.objects, share, object, Privilege::Select)
+                })?
+            }
             Change::Swap(_) => return Err(Error::internal("SWAP is a statement of its own")),
             Change::Comment(comment) => object.comment = comment.clone(),
             Change::Options(new) => object.options = new.clone().or(object.options.clone()),
@@ -97,6 +137,16 @@ impl Session {
                 }
             }
             Change::DropColumn { name, if_exists } => {
+                let column = object.columns().iter().find(|it| it.name == *name);
+                if column.is_some_and(|it| {
+                    it.mask.is_none()
+                        && object.attachments().any(|policy| policy.columns.contains(&it.id))
+                }) {
+                    return Err(Error::compilation(
+                        Code::INVALID_VALUE,
+                        format!("Cannot drop {name}, which a policy reads."),
+                    ));
+                }
                 let table = object.as_table_mut()?;
                 if !if_exists || table.has_column(name) {
                     table.drop_column(name)?;
@@ -149,11 +199,6 @@ impl Session {
                 .push((id, Arc::new(Progress { failures: 0, ..Progress::clone(&progress) })));
         }
     }
-}
-
-fn rename(resolver: &Resolver, object: &mut Object, name: &ObjectName) -> Result<()> {
-    let container = resolver.container(object.kind(), name)?;
-    relocate(resolver, object, Some(container), name.name.clone())
 }
 
 fn swap(resolver: &Resolver, one: &mut Object, other: &mut Object) -> Result<()> {

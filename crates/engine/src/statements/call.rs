@@ -23,33 +23,25 @@ const SECONDS_PER_UNIT: [(&str, f64); 7] = [
 impl Session {
     pub(crate) fn call(&self, procedure: &ObjectName, arguments: &[Expr]) -> Result<QueryResult> {
         let name = procedure.to_string();
-        if name == WAIT {
-            return self.wait(arguments);
-        }
         let function = SystemFunction::named(&name)
             .ok_or_else(|| Error::unsupported(format!("procedure {name}")))?;
         let text =
             |expr| self.view(None).bind(|mut binder| binder.bind_constant(expr, &name))?.text();
         let texts = arguments.iter().map(text).collect::<Result<Option<Vec<_>>>>()?;
+        let texts = texts.or((function == SystemFunction::Wait).then(Vec::new));
         let answer = texts.map(|texts| self.system_function(function, &texts)).transpose()?;
         Report::on(&[answer.flatten()]).text(&name, Option::as_ref).finish()
     }
 
-    fn wait(&self, arguments: &[Expr]) -> Result<QueryResult> {
+    pub(super) fn wait(&self, amount: &str, unit: &str) -> Result<String> {
         let usage = || {
             let message = format!(
                 "{WAIT} takes an amount that is not negative, and then optionally 'SECONDS', 'MINUTES', 'HOURS' or 'DAYS'."
             );
             Error::compilation(Code::INVALID_VALUE, message)
         };
-        let constant = |expr| self.view(None).bind(|mut binder| binder.bind_constant(expr, WAIT));
-        let (amount, unit) = match arguments {
-            [amount] => (constant(amount)?.float()?, Some("seconds".to_owned())),
-            [amount, unit] => (constant(amount)?.float()?, constant(unit)?.text()?),
-            _ => return Err(usage()),
-        };
-        let (amount, unit) = amount.zip(unit).ok_or_else(usage)?;
-        let known = SECONDS_PER_UNIT.iter().find(|(name, _)| name.eq_ignore_ascii_case(&unit));
+        let amount: f64 = amount.parse().map_err(|_| usage())?;
+        let known = SECONDS_PER_UNIT.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit));
         let (unit, seconds) = known.ok_or_else(usage)?;
         let (now, interrupt) = (self.services.clock().now(), &self.executor.interrupt);
         let length = Duration::try_from_secs_f64(amount * seconds).map_err(|_| usage())?;
@@ -64,6 +56,6 @@ impl Session {
         self.services
             .wait_until(now + interrupt.time_left().unwrap_or(length).min(length), interrupt)?;
         in_time?;
-        Report::on(&[format!("waited {amount} {unit}")]).text(WAIT, Some).finish()
+        Ok(format!("waited {amount} {unit}"))
     }
 }

@@ -38,7 +38,7 @@ impl Session {
         if column.not_null && column.backfill.is_none() && has_rows {
             return refuse("a NOT NULL column needs a default unless the table is empty");
         }
-        Ok(())
+        spec.mask.iter().try_for_each(|on| self.mask(object, &spec.name, Some(on), false))
     }
 
     pub(super) fn change_column(
@@ -47,12 +47,16 @@ impl Session {
         name: &Name,
         change: &ColumnChange,
     ) -> Result<()> {
-        if !matches!(change, ColumnChange::Comment(_) | ColumnChange::Tags(_)) {
+        if !matches!(
+            change,
+            ColumnChange::Comment(_) | ColumnChange::Tags(_) | ColumnChange::Mask { .. }
+        ) {
             object.as_table_mut()?;
         }
         match change {
             ColumnChange::Comment(comment) => object.column_mut(name)?.comment = comment.clone(),
             ColumnChange::Tags(tags) => self.set_tags(&mut object.column_mut(name)?.tags, tags)?,
+            ColumnChange::Mask { on, force } => self.mask(object, name, on.as_ref(), *force)?,
             ColumnChange::Rename(to) => object.as_table_mut()?.rename_column(name, to)?,
             ColumnChange::Widen(sql_type) => object.column_mut(name)?.widen(*sql_type)?,
             ColumnChange::Default(spec) => {

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, ColumnId, Error, Initialize, Name, ObjectId, ObjectKind, Result};
+use freshet_access::inherited_grants;
+use freshet_base::{
+    Code, ColumnId, Error, Initialize, Name, ObjectId, ObjectKind, Privilege, Result,
+    SecondaryRoles,
+};
 use freshet_catalog::{
-    Definition, LifecyclePolicy, Lifetime, Namespace, Object, ObjectChange, Resolver, TableColumn,
-    View,
+    Definition, LifecyclePolicy, Lifetime, Namespace, Object, ObjectChange, Resolver, Share,
+    TableColumn, User, View,
 };
 use freshet_syntax::{ColumnSpec, Copied, Create, IfPresent, NewObject, NewView, Persistence};
 
@@ -15,7 +19,6 @@ use crate::compute::check_settings;
 use crate::engine::PUBLIC;
 use crate::environment::INFORMATION_SCHEMA;
 use crate::history::Reading;
-use crate::history::lifecycle::require_detached;
 
 impl Session {
     pub(super) fn create(&self, create: &Create, intent: Intent) -> Result<Draft> {
@@ -27,6 +30,7 @@ impl Session {
             ));
         }
         let container = resolver.objects.require(resolver.container(kind, &create.name)?)?;
+        self.require_create(kind, container, create.persistence == Persistence::Temporary)?;
         let owner = self.principal.role.clone();
         let mut object = Object {
             comment: create.comment.clone(),
@@ -41,7 +45,11 @@ impl Session {
             (old, IfPresent::Alter) if old.as_ref().is_none_or(|old| old.kind() == kind) => {
                 check_alterable(create)?;
                 match old {
-                    Some(old) => return self.create_or_alter(create, object, old.id, intent),
+                    Some(old) => {
+                        return resolver
+                            .require(&old, Privilege::Ownership)
+                            .and_then(|()| self.create_or_alter(create, object, old.id, intent));
+                    }
                     None => None,
                 }
             }
@@ -51,8 +59,9 @@ impl Session {
             (Some(old), _) => return Err(old.is_in_the_way()),
         };
 
-        replaced.iter().try_for_each(|old| require_detached(&resolver.objects, old))?;
-        let mut draft = Draft::default();
+        let mut draft = replaced
+            .as_ref()
+            .map_or_else(|| Ok(Draft::default()), |old| self.draft_removal(old, intent))?;
         match &create.object {
             NewObject::Clone(written) => {
                 self.define_clone(&mut object, written, intent, &mut draft)?
@@ -81,6 +90,20 @@ impl Session {
             self.set_tags(&mut column.tags, &spec.tags)?;
         }
 
+        create.clauses.row_policy.iter().try_for_each(|on| self.add_row_policy(&mut object, on))?;
+        for (on, spec) in
+            column_specs(&create.object).iter().filter_map(|spec| Some((spec.mask.as_ref()?, spec)))
+        {
+            self.mask(&mut object, &spec.name, Some(on), false)?;
+        }
+        let copied_from = self.grants_source(create, replaced.as_deref())?;
+        for (grant, by) in inherited_grants(&resolver.objects, &object, copied_from) {
+            match resolver.objects.get(grant.to).filter(|_| grant.privilege == Privilege::Ownership)
+            {
+                Some(owner) => object.owner = owner.name.clone(),
+                None => draft.contents.push(self.services.new_grant(object.id, grant, by)),
+            }
+        }
         draft.status = created(&object);
         let changes = &mut draft.transaction.catalog.objects;
         changes.extend(replaced.map(|old| ObjectChange::Drop(old.id)));
@@ -101,6 +124,38 @@ impl Session {
         Ok(draft)
     }
 
+    /// The primary role needs the privilege, for it will be the owner. Anybody who can use a schema
+    /// can have temporary objects in it.
+    pub(crate) fn require_create(
+        &self,
+        kind: ObjectKind,
+        container: &Object,
+        is_temporary: bool,
+    ) -> Result<()> {
+        let resolver = self.resolver();
+        resolver.require_role(self.principal.role.as_str(), "own what it creates")?;
+        match is_temporary && resolver.is_local(container) {
+            true => resolver.require(container, Privilege::Usage),
+            false => resolver.primary().require(container, Privilege::Create(kind)),
+        }
+    }
+
+    /// For COPY GRANTS: the object that is replaced, or else the one that is the model.
+    fn grants_source(
+        &self,
+        create: &Create,
+        replaced: Option<&Object>,
+    ) -> Result<Option<ObjectId>> {
+        let model = match &create.object {
+            _ if !create.clauses.copied.contains(&Copied::Grants) => return Ok(None),
+            _ if replaced.is_some() => return Ok(replaced.map(|old| old.id)),
+            NewObject::Clone(clone) => &clone.source,
+            NewObject::TableLike(model) => model,
+            _ => return Ok(None),
+        };
+        Ok(Some(self.resolver().resolve(ObjectKind::Table, model)?.id))
+    }
+
     /// Gives `object` its definition, and `draft` what must be committed with it.
     fn define(
         &self,
@@ -113,6 +168,24 @@ impl Session {
         object.definition = match written {
             NewObject::Database => Definition::Database,
             NewObject::Schema => Definition::Schema,
+            NewObject::Role => Definition::Role,
+            NewObject::Import { kind, name } => Definition::Import(self.import(*kind, name)?),
+            &NewObject::Share { secure_objects_only } => {
+                Definition::Share(Share { secure_objects_only })
+            }
+            NewObject::AccessPolicy(policy) => return self.define_access_policy(object, policy),
+            NewObject::Listing(changes) => {
+                object.definition = Definition::Listing(Default::default());
+                return changes.iter().try_for_each(|change| self.change_listing(object, change));
+            }
+            NewObject::User(settings) => {
+                object.definition = Definition::User(Box::new(User {
+                    default_secondary_roles: SecondaryRoles::All,
+                    ..User::default()
+                }));
+                settings.iter().try_for_each(|setting| self.change_user(object, setting))?;
+                return self.check_user(object);
+            }
             NewObject::Warehouse(settings) => {
                 object.definition = Definition::Warehouse(Default::default());
                 settings.iter().try_for_each(|setting| self.change_warehouse(object, setting))?;
@@ -136,7 +209,7 @@ impl Session {
                 Definition::Table(self.table_like(&model)?)
             }
             NewObject::FromArchive { table, query } => {
-                let model = resolver.resolve(ObjectKind::Table, table)?;
+                let model = resolver.resolve_for(Privilege::Ownership, ObjectKind::Table, table)?;
                 model.expect(ObjectKind::Table)?;
                 let rows = self
                     .view(None)
@@ -213,16 +286,24 @@ impl Session {
     fn in_the_way(&self, resolver: &Resolver, create: &Create) -> Result<Option<Arc<Object>>> {
         let kind = create.object.kind();
         let seen = resolver.find(kind, &create.name)?;
+        let container = resolver.container(kind, &create.name)?;
+        let lasting = resolver.objects.child(Some(container), kind, &create.name.name);
+        if seen.is_none() && lasting.is_some() && create.persistence != Persistence::Temporary {
+            return Err(Error::compilation(
+                Code::ALREADY_EXISTS,
+                format!(
+                    "Object '{}' already exists, but the current role has no privileges on it.",
+                    create.name.name
+                ),
+            ));
+        }
         let seen_is_temporary = seen.as_ref().is_some_and(|seen| seen.session().is_some());
         match (create.persistence == Persistence::Temporary, seen_is_temporary) {
             (true, false) => Ok(None),
             (false, true) if create.if_present == IfPresent::Replace => Err(Error::unsupported(
                 format!("OR REPLACE while a temporary object hides {}", create.name),
             )),
-            (false, true) => {
-                let container = resolver.container(kind, &create.name)?;
-                Ok(resolver.objects.child(Some(container), kind, &create.name.name).cloned())
-            }
+            (false, true) => Ok(lasting.cloned()),
             _ => Ok(seen),
         }
     }
@@ -249,6 +330,7 @@ impl Session {
         replaced.into_iter().for_each(|old| Arc::make_mut(&mut view.resolver.objects).remove(old));
         let declared: Vec<_> =
             written.columns.iter().map(|column| (column.name.clone(), None)).collect();
+        view.only_describes = true;
         let bound = view.bind(|binder| binder.bind_definition(&written.query, &declared))?;
         let mut columns = TableColumn::numbered(&bound.columns, ColumnId::nth(0))?;
         for (column, written) in columns.iter_mut().zip(&written.columns) {
@@ -278,7 +360,11 @@ fn check_alterable(create: &Create) -> Result<()> {
     let tags_a_column = column_specs(&create.object).iter().any(|column| !column.tags.is_empty());
     let problem = if tags_a_column || !create.clauses.tags.is_empty() {
         "CREATE OR ALTER cannot name tags. Those that the object has stay, and ALTER sets others."
-    } else if create.clauses.lifecycle.is_some() || matches!(create.object, NewObject::Clone(_)) {
+    } else if create.clauses.lifecycle.is_some()
+        || create.clauses.row_policy.is_some()
+        || column_specs(&create.object).iter().any(|it| it.mask.is_some())
+        || matches!(create.object, NewObject::Clone(_))
+    {
         "CREATE OR ALTER cannot name a policy, nor CLONE."
     } else if !create.clauses.copied.is_empty() {
         "CREATE OR ALTER cannot have a COPY clause."

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Name, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_base::{Name, ObjectId, ObjectKind, ObjectName, Privilege, Result};
 use freshet_catalog::{Namespace, Object, ObjectChange, Reach, Trigger};
 use freshet_cost::Credits;
 use freshet_refresh::Request;
@@ -65,7 +65,17 @@ impl Session {
             Some((table, FirstRows::Refresh { replaced })) => {
                 let request =
                     Request { trigger: Trigger::Creation, patience: self.patience(), caller: None };
-                refresher.create(table, replaced, request)
+                self.require_upstream(
+                    &Arc::new(self.resolver().objects.with(table.clone())?),
+                    &[table.id],
+                )?;
+                let is_grant = |it: &ObjectChange| matches!(it, ObjectChange::Create(it) if it.kind() == ObjectKind::Grant);
+                refresher.create(
+                    table,
+                    replaced,
+                    transaction.catalog.objects.into_iter().filter(is_grant).collect(),
+                    request,
+                )
             }
             Some((table, FirstRows::Query(rows))) => {
                 self.needs_warehouse([]);
@@ -97,8 +107,12 @@ impl Session {
         match ddl {
             Ddl::Create(create) => self.create(create, intent),
             Ddl::AlterAccount(settings) => self.alter_account(settings, intent),
+            Ddl::CreateAccount(account) => self.create_account(account),
+            Ddl::Grant(granting) => self.grant(granting, intent),
             Ddl::Alter(alter) => self.alter(alter, intent),
-            Ddl::Drop { kind, name, if_exists } => self.drop_object(*kind, name, *if_exists),
+            Ddl::Drop { kind, name, if_exists } => {
+                self.drop_object(*kind, name, *if_exists, intent)
+            }
             Ddl::Undrop { kind, name, from_failsafe } => self.undrop(
                 *kind,
                 name,
@@ -125,7 +139,13 @@ impl Session {
         Ok(draft)
     }
 
-    fn drop_object(&self, kind: ObjectKind, name: &ObjectName, if_exists: bool) -> Result<Draft> {
+    fn drop_object(
+        &self,
+        kind: ObjectKind,
+        name: &ObjectName,
+        if_exists: bool,
+        intent: Intent,
+    ) -> Result<Draft> {
         let object = match self.resolver().resolve(kind, name) {
             Err(error) if if_exists && error.is_missing_object() => {
                 return Ok(already_dropped(&name.name));
@@ -133,10 +153,18 @@ impl Session {
             found => found?,
         };
         object.expect(kind)?;
-        require_detached(&self.resolver().objects, &object)?;
-        let mut draft = Draft::saying(dropped(&name.name));
+        let mut draft =
+            Draft { status: dropped(&name.name), ..self.draft_removal(&object, intent)? };
         draft.transaction.catalog.objects.push(ObjectChange::Drop(object.id));
         Ok(draft)
+    }
+
+    /// All that DROP and OR REPLACE do to `object` but drop it.
+    pub(super) fn draft_removal(&self, object: &Object, intent: Intent) -> Result<Draft> {
+        let resolver = self.resolver();
+        resolver.require(object, Privilege::Ownership)?;
+        require_detached(&resolver, object)?;
+        self.retire(object, intent)
     }
 
     /// Its database, schema and warehouse, where they exist.
@@ -168,8 +196,10 @@ impl Session {
         kind: ObjectKind,
         name: &ObjectName,
     ) -> Result<QueryResult> {
-        match (self.resolver().resolve(kind, name), system_namespace(&self.resolver(), kind, name))
-        {
+        match (
+            self.resolver().resolve_for(Privilege::Usage, kind, name),
+            system_namespace(&self.resolver(), kind, name),
+        ) {
             (Err(_), Some(namespace)) => self.namespace = namespace,
             (object, _) => self.make_current(&*object?),
         }
@@ -178,18 +208,19 @@ impl Session {
 
     /// For a database, a schema or a warehouse, which CREATE makes current just as USE does.
     fn make_current(&mut self, object: &Object) {
-        let (objects, name) = (self.resolver().objects, Some(object.name.clone()));
+        let (resolver, name) = (self.resolver(), Some(object.name.clone()));
         match object.kind() {
             ObjectKind::Warehouse => self.warehouse = name,
             ObjectKind::Database => {
                 let public =
-                    objects.child(Some(object.id), ObjectKind::Schema, &Name::exact(PUBLIC));
+                    ObjectName { containers: vec![object.name.clone()], name: Name::exact(PUBLIC) };
+                let public = resolver.resolve(ObjectKind::Schema, &public).ok();
                 self.namespace =
                     Namespace { database: name, schema: public.map(|schema| schema.name.clone()) };
             }
             ObjectKind::Schema => {
-                let database =
-                    objects.containers(object).next().map(|database| database.name.clone());
+                let own = resolver.objects.containers(object).next().map(|database| &database.name);
+                let database = resolver.imported_as(object).or(own).cloned();
                 self.namespace = Namespace { database, schema: name };
             }
             _ => {}

@@ -1,7 +1,9 @@
 //! ALTER DYNAMIC TABLE ... REFRESH, and SYSTEM$VERIFY_DYNAMIC_TABLE.
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Result};
-use freshet_catalog::{Action, Outcome, Resolver, Trigger};
+use std::sync::Arc;
+
+use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Privilege, Result};
+use freshet_catalog::{Action, Objects, Outcome, Resolver, Trigger};
 use freshet_refresh::{Caller, Definer, Discrepancy, Refreshed, Request};
 use freshet_syntax::Refresh;
 use serde_json::json;
@@ -11,12 +13,7 @@ use crate::{QueryResult, Session};
 
 impl Session {
     pub(crate) fn definer<'a>(&'a self, resolver: &'a Resolver) -> Definer<'a> {
-        Definer {
-            resolver,
-            user: &self.context.user,
-            time_zone: self.context.time_zone,
-            now: self.context.now,
-        }
+        Definer { resolver, time_zone: self.context.time_zone, now: self.context.now }
     }
 
     /// The tables that `refresh` names and, with COPY SESSION, on whose behalf it runs.
@@ -26,10 +23,11 @@ impl Session {
     ) -> Result<(Vec<ObjectId>, Option<Caller>)> {
         let (resolver, mut tables) = (self.resolver(), Vec::new());
         for name in &refresh.tables {
-            let table = match resolver.resolve(ObjectKind::DynamicTable, name) {
-                Err(error) if refresh.if_exists && error.is_missing_object() => continue,
-                found => found?,
-            };
+            let table =
+                match resolver.resolve_for(Privilege::Operate, ObjectKind::DynamicTable, name) {
+                    Err(error) if refresh.if_exists && error.is_missing_object() => continue,
+                    found => found?,
+                };
             table.as_dynamic_table()?;
             if tables.contains(&table.id) {
                 return Err(Error::compilation(
@@ -39,15 +37,41 @@ impl Session {
             }
             tables.push(table.id);
         }
-        let caller = match (refresh.copy_session, self.warehouse.clone()) {
-            (false, _) => None,
-            (true, Some(warehouse)) => Some(Caller { user: self.context.user.clone(), warehouse }),
-            (true, None) => {
+        self.require_upstream(&resolver.objects, &tables)?;
+        let caller = match refresh.copy_session.then(|| self.current_warehouse()).transpose()? {
+            None => None,
+            Some(Some(warehouse)) => {
+                Some(Caller { user: self.context.user.clone(), warehouse: warehouse.name.clone() })
+            }
+            Some(None) => {
                 let message = "COPY SESSION needs a current warehouse. Call 'USE WAREHOUSE'.";
                 return Err(Error::new(Code::WAREHOUSE_MISSING, message));
             }
         };
         Ok((tables, caller))
+    }
+
+    /// A refresh of `tables` refreshes all that is upstream too, and takes OPERATE on that.
+    pub(super) fn require_upstream(
+        &self,
+        objects: &Arc<Objects>,
+        tables: &[ObjectId],
+    ) -> Result<()> {
+        let (resolver, graph) = (self.resolver(), self.services.refresher.graph(objects)?);
+        let upstream = graph
+            .with_upstream(tables.iter().copied())
+            .into_iter()
+            .filter(|id| !tables.contains(id));
+        match upstream
+            .filter_map(|id| objects.get(id))
+            .find(|it| !resolver.can(it, Privilege::Operate))
+        {
+            Some(input) => Err(Error::not_permitted(format!(
+                "Insufficient privileges. The refresh takes OPERATE on {}, which is upstream.",
+                resolver.mention(input)
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Fails if one of them does.
@@ -88,7 +112,7 @@ impl Session {
     /// The report, as JSON.
     pub(crate) fn verify(&self, name: &ObjectName) -> Result<String> {
         let resolver = self.resolver();
-        let table = resolver.resolve(ObjectKind::DynamicTable, name)?;
+        let table = resolver.resolve_for(Privilege::Ownership, ObjectKind::DynamicTable, name)?;
         table.as_dynamic_table()?;
         let found = self.services.refresher.verify(table.id, &self.patience_in_transaction())?;
         let mut report = json!({

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use freshet_base::{ObjectKind, ObjectName, Result};
+use freshet_base::{ObjectKind, ObjectName, Privilege, Result};
 use freshet_catalog::Outcome;
 use freshet_refresh::{Explained, Operator, Refreshed, Work};
 use freshet_syntax::Refresh;
@@ -19,7 +19,7 @@ impl Session {
         let elapsed = started.elapsed();
 
         let resolver = self.resolver();
-        let table = resolver.resolve(ObjectKind::DynamicTable, name)?;
+        let table = resolver.resolve_for(Privilege::Monitor, ObjectKind::DynamicTable, name)?;
         let mut steps = self.services.refresher.explain(resolver.objects.clone(), &table)?;
         let (operators, incremental) = (steps.len(), !steps.is_empty());
         let operator = Operator {

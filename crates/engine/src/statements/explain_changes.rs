@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, ObjectKind, Result};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Result};
 use freshet_catalog::{Object, ObjectChange, Objects};
-use freshet_refresh::{Prediction, graph_of, reads_of};
+use freshet_refresh::{INPUTS_FAILED, Prediction, graph_of, reads_of};
 use freshet_syntax::{ExplainChanges, ExplainFormat, Explained, quoted};
 use serde_json::{Value as Json, json};
 
@@ -46,6 +46,14 @@ impl Session {
         if explain.cascade {
             subjects.extend(downstream(&before, &after, &subjects)?);
         }
+        // It may be told of what it creates or could monitor, and of no more.
+        let (resolver, graph) = (self.resolver(), graph_of(&after)?);
+        let monitors = |id| before.get(id).is_none_or(|it| resolver.monitors(it));
+        subjects.retain(|it| {
+            it.before.as_ref().is_none_or(|object| {
+                if it.operation == "REFRESH" { monitors(object.id) } else { resolver.sees(object) }
+            })
+        });
         let surviving = subjects.iter().filter_map(|subject| subject.after.as_ref());
         let tables =
             surviving.filter(|it| it.kind() == ObjectKind::DynamicTable).map(|table| table.id);
@@ -60,17 +68,30 @@ impl Session {
                 (None, None) => continue,
             };
             let is_new = before.get(object.id).is_none();
-            let prediction = new.as_ref().and_then(|new| predictions.get(&new.id));
+            let prediction = new
+                .as_ref()
+                .and_then(|new| predictions.get(&new.id))
+                .filter(|_| monitors(object.id));
+            let prediction = prediction.cloned().map(|it| {
+                it.map_err(|error| match error.code() {
+                    Code::UPSTREAM_FAILED
+                        if !graph.with_upstream([object.id]).into_iter().all(monitors) =>
+                    {
+                        Error::new(error.code(), INPUTS_FAILED)
+                    }
+                    _ => error,
+                })
+            });
             rows.push(Row {
                 operation,
-                domain: object.kind().keyword().replace(' ', "_"),
+                domain: object.kind().label(),
                 name: full_name(objects, object),
                 changes: changes(
                     old.as_deref().map(|it| (&*before, it)),
                     new.as_deref().map(|it| (&*after, it)),
                 )?,
                 effects: prediction
-                    .map(|it| effect(object, is_new, it))
+                    .map(|it| effect(object, is_new, &it))
                     .transpose()?
                     .into_iter()
                     .collect(),
@@ -85,7 +106,11 @@ fn unchanged(operation: &'static str, objects: &Objects, id: ObjectId) -> Subjec
 }
 
 fn subjects_of(objects: &Objects, changes: &[ObjectChange]) -> Vec<Subject> {
-    let (mut subjects, mut changes) = (Vec::new(), changes.iter().peekable());
+    let is_no_grant = |change: &&ObjectChange| match change {
+        ObjectChange::Create(object) | ObjectChange::Alter(object) => object.as_grant().is_none(),
+        ObjectChange::Drop(id) => objects.get(*id).is_none_or(|it| it.as_grant().is_none()),
+    };
+    let (mut subjects, mut changes) = (Vec::new(), changes.iter().filter(is_no_grant).peekable());
     while let Some(change) = changes.next() {
         let (operation, id, after) = match (change, changes.peek()) {
             (ObjectChange::Drop(old), Some(ObjectChange::Create(new))) => {

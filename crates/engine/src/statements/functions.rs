@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Code, ColumnId, Error, ObjectKind, ObjectName, Result};
+use freshet_access::inherited_grants;
+use freshet_base::{Code, ColumnId, Error, ObjectKind, ObjectName, Privilege, Result};
 use freshet_catalog::{Definition, Object, ObjectChange, Overload, Returns, TableColumn};
 use freshet_syntax::{Create, FunctionResult, IfPresent, NewFunction, parse_query};
 use freshet_types::SqlType;
@@ -46,6 +47,14 @@ impl Session {
         self.try_call(&function, &new)?;
         let change = if old.is_some() { ObjectChange::Alter } else { ObjectChange::Create };
         draft.transaction.catalog.objects.push(change(function.clone()));
+        let inherited = inherited_grants(&self.resolver().objects, &function, None).into_iter();
+        let inherited =
+            inherited.filter(|(grant, _)| old.is_none() && grant.privilege != Privilege::Ownership);
+        draft
+            .transaction
+            .catalog
+            .objects
+            .extend(inherited.map(|(grant, by)| self.services.new_grant(function.id, grant, by)));
         Ok(Draft { status: created(&function), ..draft })
     }
 
@@ -88,16 +97,16 @@ impl Session {
         let Some(found) = self.resolver().find(ObjectKind::Function, name)? else {
             return Ok((Draft::default(), None));
         };
+        self.resolver().require(&found, Privilege::Ownership)?;
         let draft = self.locked_draft(&[found.id], intent)?;
         Ok((draft, Some(self.resolver().objects.require(found.id)?.clone())))
     }
 
     /// Binds a call, as if `function` were there already, which shows any mistake in the body.
-    fn try_call(&self, function: &Arc<Object>, overload: &Overload) -> Result<()> {
+    pub(crate) fn try_call(&self, function: &Arc<Object>, overload: &Overload) -> Result<()> {
         let mut view = self.view(None);
-        let objects = Arc::make_mut(&mut view.resolver.objects);
-        objects.remove(function.id);
-        objects.insert(function.clone())?;
+        let objects = Arc::new(view.resolver.objects.with(function.clone())?);
+        (view.resolver, view.only_describes) = (view.resolver.among(objects.clone()), true);
         let arguments =
             overload.parameters.iter().map(|parameter| format!("NULL::{}", parameter.sql_type));
         let call = format!(

@@ -2,32 +2,32 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, UInt32Array, new_null_array};
+use datafusion::arrow::array::{UInt32Array, new_null_array};
 use datafusion::arrow::compute::take;
 use freshet_base::{Code, Error, Name, Result, Timestamp};
 use freshet_dialect::Constant;
 use freshet_syntax::ast::Query;
 use freshet_types::temporal;
 
-use crate::{QueryResult, Session};
+use crate::{Piece, QueryResult, Session};
 
 impl Session {
     pub(crate) fn set_variables(&mut self, names: &[Name], values: &Query) -> Result<QueryResult> {
-        let QueryResult { columns, batches } = self.query(values)?;
+        let QueryResult { columns, pieces } = self.query(values)?;
         if columns.len() != names.len() {
             let message =
                 format!("SET names {} variables, but gives {} values.", names.len(), columns.len());
             return Err(Error::compilation(Code::COLUMN_COUNT, message));
         }
-        if batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1 {
+        if pieces.iter().map(Piece::rows).sum::<usize>() > 1 {
             return Err(Error::new(
                 Code::MORE_THAN_ONE_ROW,
                 "Single-row subquery returns more than one row.",
             ));
         }
-        let row = batches.iter().find(|batch| batch.num_rows() == 1);
+        let row = pieces.iter().find(|piece| piece.rows() == 1).map(Piece::read).transpose()?;
         for (place, (name, column)) in names.iter().zip(columns).enumerate() {
-            let value = match row {
+            let value = match &row {
                 Some(row) => take(row.column(place), &UInt32Array::from(vec![0]), None)?,
                 None => new_null_array(&column.sql_type.to_arrow(), 1),
             };
@@ -74,10 +74,22 @@ impl Session {
         &mut self,
         settings: &[(String, Option<String>)],
     ) -> Result<QueryResult> {
+        let was_automatic = self.parameters.autocommit();
+        self.set_parameters(settings)?;
+        if self.parameters.autocommit() != was_automatic {
+            self.commit()?;
+        }
+        QueryResult::done()
+    }
+
+    pub(crate) fn set_parameters(&mut self, settings: &[(String, Option<String>)]) -> Result<()> {
+        if settings.is_empty() {
+            return Ok(());
+        }
         let mut parameters = self.parameters.clone();
         settings.iter().try_for_each(|(name, value)| parameters.set(name, value.as_deref()))?;
         Arc::make_mut(&mut self.context).time_zone = parameters.time_zone()?;
         self.parameters = parameters;
-        QueryResult::done()
+        Ok(())
     }
 }

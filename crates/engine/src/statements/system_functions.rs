@@ -1,15 +1,33 @@
 //! SYSTEM$... and GET_DDL, in a query or after CALL.
 
-use freshet_base::{Code, Error, ObjectKind, QueryId, Result};
+use freshet_base::{Code, Error, Name, ObjectKind, Privilege, QueryId, Result, system_role};
+use freshet_catalog::QueryRecord;
 use freshet_dialect::SystemFunction;
 use freshet_syntax::parse_name;
 use serde_json::json;
 
 use super::tags::Tagged;
 use crate::Session;
+use crate::access::require_operator;
 use crate::listings::ddl_of;
 
 impl Session {
+    fn is_administrator(&self) -> bool {
+        self.resolver().has_role(&Name::exact(system_role::ACCOUNTADMIN))
+    }
+
+    /// Its user may, and so may whoever operates its warehouse.
+    fn may_cancel(&self, query: &QueryRecord) -> bool {
+        let operates = |(name, _): &(Name, _)| {
+            self.resolver()
+                .resolve_for(Privilege::Operate, ObjectKind::Warehouse, &name.clone().into())
+                .is_ok()
+        };
+        let is_own = query.user == self.context.user && self.principal.user.is_some();
+        query.account == self.principal.account
+            && (is_own || self.is_administrator() || query.warehouse.as_ref().is_some_and(operates))
+    }
+
     pub(crate) fn system_function(
         &self,
         function: SystemFunction,
@@ -18,8 +36,27 @@ impl Session {
         use SystemFunction::*;
         let resolver = self.resolver();
         let resolve = |kind, name| resolver.resolve(kind, &parse_name(name)?);
+        if matches!(function, BackUp | CheckStore | CleanUp) {
+            require_operator(&resolver, None, &format!("call {}", function.name()))?;
+        }
         Ok(Some(match (function, arguments) {
+            (Wait, [amount, unit @ ..]) if unit.len() <= 1 => {
+                self.wait(amount, unit.first().map_or("seconds", String::as_str))?
+            }
+            (CancelAllQueries, [session]) => {
+                let is_its = |query: &QueryRecord| {
+                    query.session.is_some_and(|id| id.0.to_string() == *session)
+                        && !query.text.to_uppercase().contains(function.name())
+                };
+                match self.services.queries.cancel(|query| is_its(query) && self.may_cancel(query))
+                {
+                    true => "queries terminated.",
+                    false => "No active running queries.",
+                }
+                .to_owned()
+            }
             (BackUp, [folder]) => {
+                self.services.fence.iter().try_for_each(|fence| fence.check(folder.as_ref()))?;
                 self.services.store.back_up(folder.as_ref(), &self.executor.interrupt)?;
                 format!("Backed up to '{folder}'.")
             }
@@ -39,7 +76,21 @@ impl Session {
             ),
             (CancelQuery, [id]) => {
                 let id = QueryId::try_from(id.clone())?;
-                match self.services.queries.cancel(id) || self.services.refresher.cancel(id) {
+                let operates = |table| {
+                    resolver.objects.get(table).is_some_and(|it| {
+                        resolver.can(it, Privilege::Operate)
+                            || (resolver.is_local(it) && self.is_administrator())
+                    })
+                };
+                let is_refresh = self
+                    .services
+                    .refresher
+                    .underway()
+                    .iter()
+                    .any(|it| it.query_id == id && operates(it.table));
+                match self.services.queries.cancel(|query| query.id == id && self.may_cancel(query))
+                    || (is_refresh && self.services.refresher.cancel(id))
+                {
                     true => format!("query [{id}] terminated."),
                     false => "Identified SQL statement is not currently executing.".to_owned(),
                 }
@@ -54,6 +105,12 @@ impl Session {
                 if kind == ObjectKind::DynamicTable {
                     object.expect(kind)?;
                 }
+                if object.kind() == ObjectKind::DynamicTable {
+                    resolver.require(&object, Privilege::Monitor)?;
+                }
+                if object.is_secure() || !resolver.is_local(&object) {
+                    resolver.require(&object, Privilege::Ownership)?;
+                }
                 ddl_of(&resolver.objects, &object, qualified)?
             }
             (GetTag, [tag, name, domain]) => {
@@ -62,13 +119,20 @@ impl Session {
                 let found = tagged.tags(&resolver).into_iter().find(|(it, ..)| it.id == tag.id);
                 return Ok(found.map(|(_, value, _)| value.to_owned()));
             }
-            (PipeStatus, [pipe]) => {
-                self.services.pipe_status(&resolve(ObjectKind::Pipe, pipe)?)?.to_string()
-            }
+            (PipeStatus, [pipe]) => self
+                .services
+                .pipe_status(&resolver.resolve_for(
+                    Privilege::Monitor,
+                    ObjectKind::Pipe,
+                    &parse_name(pipe)?,
+                )?)?
+                .to_string(),
             (VerifyDynamicTable, [table]) => self.verify(&parse_name(table)?)?,
             _ => {
                 let takes = match function {
                     BackUp => "a folder",
+                    CancelAllQueries => "a session id",
+                    Wait => "an amount, and optionally its unit",
                     CheckStore | CleanUp => "no argument",
                     CancelQuery => "a query id",
                     GetDdl => {

@@ -1,7 +1,9 @@
 //! From a table as it is written to its definition: columns, defaults and keys.
 
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Code, ColumnId, Error, Name, ObjectKind, ObjectName, QueryId, Result};
+use freshet_base::{
+    Code, ColumnId, Error, Name, ObjectKind, ObjectName, Privilege, QueryId, Result,
+};
 use freshet_catalog::{
     ColumnDefault, Definition, Key, KeyKind, Lifetime, Object, Table, TableColumn,
 };
@@ -106,7 +108,8 @@ impl Session {
             }
             DefaultSpec::Sequence(name) => {
                 let resolver = self.resolver();
-                let sequence = resolver.resolve(ObjectKind::Sequence, name)?;
+                let sequence =
+                    resolver.resolve_for(Privilege::Usage, ObjectKind::Sequence, name)?;
                 Ok(ColumnDefault::Sequence {
                     id: sequence.id,
                     name: resolver.objects.qualified_name(&sequence)?,
@@ -151,7 +154,9 @@ impl Session {
                 let resolver = self.resolver();
                 let container = resolver.container(ObjectKind::Table, name)?;
                 let other = (Some(container), &name.name) != (place.parent, &place.name);
-                let other = other.then(|| resolver.resolve(ObjectKind::Table, name)).transpose()?;
+                let other = other
+                    .then(|| resolver.resolve_for(Privilege::References, ObjectKind::Table, name))
+                    .transpose()?;
                 other.iter().try_for_each(|other| other.expect(ObjectKind::Table))?;
                 let (id, parent, keys) = other
                     .as_deref()

@@ -13,7 +13,7 @@ const MAX_VALUE_CHARACTERS: usize = 256;
 impl Session {
     pub(super) fn set_tags(&self, tags: &mut Tags, settings: &[TagSetting]) -> Result<()> {
         for (name, value) in settings {
-            let tag = self.resolver().resolve(ObjectKind::Tag, name)?;
+            let tag = self.applicable(ObjectKind::Tag, name)?;
             let Some(value) = value else {
                 tags.remove(&tag.id);
                 continue;
@@ -72,8 +72,10 @@ impl Tagged {
         let mut found = Vec::<(&Arc<Object>, _, _)>::new();
         for (tags, level) in levels {
             for (&id, value) in tags {
-                let tag =
-                    resolver.objects.get(id).filter(|_| found.iter().all(|(it, ..)| it.id != id));
+                let tag = resolver
+                    .objects
+                    .get(id)
+                    .filter(|tag| resolver.sees(tag) && found.iter().all(|(it, ..)| it.id != id));
                 found.extend(tag.map(|tag| (tag, value.as_str(), level.clone())));
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Result};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, Privilege, Result};
 use freshet_catalog::{
     Definition, Namespace, Object, ObjectChange, Suspension, SuspensionCause, Task,
 };
@@ -11,7 +11,7 @@ use freshet_schedule::{Timetable, reach};
 use freshet_storage::Transaction;
 use freshet_syntax::TaskChange;
 
-use super::{graph_from, predecessors};
+use super::{graph_from, predecessors, require_execution};
 use crate::Session;
 use crate::parameters::Parameters;
 
@@ -29,6 +29,7 @@ impl Session {
         changes: &[TaskChange],
     ) -> Result<()> {
         (object.id, object.created_at, object.tags) = (old.id, old.created_at, old.tags.clone());
+        object.owner = old.owner.clone();
         self.define_task(object, changes)?;
         let (task, before) = (object.as_task_mut()?, old.as_task()?);
         let same_times = task.schedule == before.schedule;
@@ -42,8 +43,16 @@ impl Session {
         let (mut resolver, now) = (self.resolver(), self.context.now);
         resolver.namespace = Namespace::around(&resolver.objects.qualified_name(object)?);
         let ids = |names: &[ObjectName]| -> Result<Vec<ObjectId>> {
-            names.iter().map(|name| Ok(resolver.resolve(ObjectKind::Task, name)?.id)).collect()
+            names
+                .iter()
+                .map(|name| {
+                    Ok(resolver.resolve_for(Privilege::Ownership, ObjectKind::Task, name)?.id)
+                })
+                .collect()
         };
+        if matches!(change, TaskChange::Resume) {
+            require_execution(&resolver.objects, object)?;
+        }
         let task = object.as_task_mut()?;
         task.predecessors.retain(|&id| resolver.objects.get(id).is_some());
         match change {
@@ -64,7 +73,9 @@ impl Session {
             }
             TaskChange::Warehouse(name) => {
                 name.clone()
-                    .map(|name| resolver.resolve(ObjectKind::Warehouse, &name.into()))
+                    .map(|name| {
+                        resolver.resolve_for(Privilege::Usage, ObjectKind::Warehouse, &name.into())
+                    })
                     .transpose()?;
                 task.warehouse = name.clone();
             }
@@ -117,6 +128,10 @@ impl Session {
     pub(crate) fn resume_task_graph(&self, root: &Object) -> Result<String> {
         let (store, mut transaction) = (&self.services.store, Transaction::default());
         let ids = graph_from(&store.catalog().objects(), root.id);
+        let resolver = self.resolver();
+        ids.iter().try_for_each(|&id| {
+            resolver.require(resolver.objects.require(id)?, Privilege::Operate)
+        })?;
         transaction.lock_all(store, &ids, &self.patience())?;
         for id in ids {
             let mut object = Object::clone(store.catalog().objects().require(id)?);

@@ -7,8 +7,8 @@ mod run;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use freshet_base::{ObjectId, ObjectKind, Result, Timestamp};
-use freshet_catalog::{Object, Objects, Task, TaskRun, TaskRunState};
+use freshet_base::{ObjectId, ObjectKind, Privilege, Result, Timestamp};
+use freshet_catalog::{Object, Objects, Resolver, Task, TaskRun, TaskRunState};
 use freshet_schedule::{Timetable, reach};
 use parking_lot::Mutex;
 use run::GraphRun;
@@ -39,6 +39,17 @@ pub fn graph_from(objects: &Objects, root: ObjectId) -> Vec<ObjectId> {
     reach([root], successors).into_iter().rev().collect()
 }
 
+/// Fails unless the owner of `task` may run it.
+fn require_execution(objects: &Arc<Objects>, task: &Object) -> Result<()> {
+    let owner = Resolver::for_owner_of(objects, task)?;
+    owner.require_globally(Privilege::ExecuteTask)?;
+    if task.as_task()?.warehouse.is_none() {
+        owner.require_globally(Privilege::ExecuteManagedTask)
+    } else {
+        Ok(())
+    }
+}
+
 /// The record of a run of `task` that has not begun.
 fn planned(
     objects: &Objects,
@@ -48,6 +59,9 @@ fn planned(
 ) -> Result<TaskRun> {
     let Task { statement, condition, .. } = task.as_task()?;
     Ok(TaskRun {
+        account: objects.account_of(task),
+        task: task.id,
+        owner: task.owner.clone(),
         name: objects.qualified_name(task)?,
         root,
         statement: statement.clone(),

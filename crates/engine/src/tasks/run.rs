@@ -5,7 +5,9 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, ObjectName, QueryId, Result, Timestamp};
+use freshet_base::{
+    Code, Error, ObjectId, ObjectKind, ObjectName, Privilege, QueryId, Result, Timestamp,
+};
 use freshet_catalog::{
     Object, ObjectChange, Suspension, SuspensionCause, Task, TaskRun, TaskRunState,
 };
@@ -13,7 +15,7 @@ use freshet_cost::{Credits, Service};
 use freshet_storage::{Patience, Transaction};
 use freshet_syntax::{parse_query, parse_statement};
 
-use super::{graph_from, planned, predecessors};
+use super::{graph_from, planned, predecessors, require_execution};
 use crate::engine::Services;
 use crate::queries::Tally;
 use crate::{QueryResult, Session};
@@ -117,6 +119,7 @@ impl GraphRun {
             object.as_task()?;
         let limit = Some(timeout.unwrap_or(DEFAULT_TIMEOUT)).filter(|limit| !limit.is_zero());
         let patience = Patience { interrupt: patience.interrupt.part(limit), ..*patience };
+        require_execution(&self.services.store.catalog().objects(), object)?;
         let mut session = self.services.session_of(object, patience)?;
         let settings = parameters.iter().map(|(name, value)| (name.clone(), Some(value.clone())));
         session.alter_session(&Vec::from_iter(settings))?;
@@ -135,7 +138,7 @@ impl GraphRun {
         let running = TaskRun { state: TaskRunState::Executing, ..record.clone() };
         self.services.tasks.0.lock().insert(self.root, Some(running));
         let parsed = parse_statement(statement, &|name| session.variable_text(name));
-        let result = session.record(id, statement, parsed.as_ref());
+        let result = session.record(id, statement, parsed.as_ref()).and_then(|_| session.commit());
         session.after_statement();
         if warehouse.is_none() {
             let time = self.services.clock().now().since(record.started_at.unwrap_or_default());
@@ -145,7 +148,7 @@ impl GraphRun {
                 Credits::serverless(*serverless_size, time),
             );
         }
-        result.map(|_| TaskRunState::Succeeded)
+        result.map(|()| TaskRunState::Succeeded)
     }
 
     fn suspend(&self, patience: &Patience) -> Result<()> {
@@ -178,7 +181,8 @@ impl Session {
     /// It returns when the run has ended, and leaves how that went to TASK_HISTORY.
     pub(crate) fn execute_task(&self, name: &ObjectName) -> Result<QueryResult> {
         let resolver = self.resolver();
-        let root = resolver.resolve(ObjectKind::Task, name)?;
+        let root = resolver.resolve_for(Privilege::Operate, ObjectKind::Task, name)?;
+        require_execution(&resolver.objects, &root)?;
         if predecessors(&resolver.objects, root.as_task()?).next().is_some() {
             let message =
                 format!("Task {name} has predecessors. EXECUTE TASK takes the root of a graph.");

@@ -14,19 +14,20 @@ use freshet_base::{
     Code, Error, Information, Name, ObjectId, ObjectName, RefreshMode, Result, Timestamp,
 };
 use freshet_catalog::{Object, Resolver};
-use freshet_dialect::{Binder, BoundQuery, CHANGE_COLUMNS, Context};
+use freshet_dialect::{Binder, BoundQuery, CHANGE_COLUMNS, Context, Purpose};
 use freshet_execute::plan;
 use freshet_storage::{Store, Version};
 use freshet_types::{Column, SqlType};
 use trace::{Side, Tracer};
 
 use crate::compile::{RunObjects, Source, placeholder};
-use crate::sources::SourceFinder;
+use crate::sources::{Lookup, SourceFinder};
 
 /// A table or a view whose changes can be told.
 pub struct Feed {
     pub(crate) sources: Vec<Source>,
     pub(crate) inlined: Vec<Source>,
+    pub(crate) lookups: Vec<Lookup>,
     name: ObjectName,
     query: BoundQuery,
 }
@@ -90,11 +91,19 @@ impl Feed {
         name: &ObjectName,
     ) -> Result<Self> {
         let mut finder = SourceFinder::new(objects, resolver, &placeholder);
-        let (name, query) = Binder::new(&mut finder, context).bind_relation(name)?;
+        let context = Context { purpose: Purpose::Refresh, ..context.clone() };
+        let (name, query) = Binder::new(&mut finder, &context).bind_relation(name)?;
+        finder.found.iter().try_for_each(Source::require_tracked)?;
         if let Some((function, _)) = query.dependences.first() {
             return Err(untraceable(&format!("the function {function}")));
         }
-        Ok(Self { sources: finder.found, inlined: finder.inlined, name, query })
+        Ok(Self {
+            sources: finder.found,
+            inlined: finder.inlined,
+            lookups: finder.lookups,
+            name,
+            query,
+        })
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Arc<Object>> {
@@ -103,7 +112,7 @@ impl Feed {
 
     /// Fails unless a reader may ask for `information`.
     pub fn check(&self, information: Information) -> Result<()> {
-        for table in self.tables() {
+        for Source { name, object: table, .. } in &self.sources {
             let problem = match table.as_dynamic_table() {
                 Ok(table) if table.mode == RefreshMode::Full => "its refresh mode is FULL",
                 Ok(_) if information == Information::AppendOnly => {
@@ -113,7 +122,7 @@ impl Feed {
             };
             let message = format!(
                 "Change tracking is not supported on dynamic table {}: {problem}.",
-                table.name
+                name.name
             );
             return Err(Error::compilation(Code::UNSUPPORTED, message));
         }

@@ -41,6 +41,7 @@ impl Fixture {
             tags: Default::default(),
             lifetime: Lifetime::Permanent,
             options: Default::default(),
+            row_policy: None,
             definition: Definition::Schema,
         };
         let mut transaction = Transaction::default();

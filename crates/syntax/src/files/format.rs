@@ -44,7 +44,7 @@ impl Grammar<'_> {
     }
 
     /// `= value` or `= ('a', 'b')`
-    pub(super) fn format_value(&mut self) -> Result<Vec<String>> {
+    pub(crate) fn format_value(&mut self) -> Result<Vec<String>> {
         if self.parser.peek_nth_token_ref(1).token != Token::LParen {
             return Ok(vec![self.setting()?]);
         }

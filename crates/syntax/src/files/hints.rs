@@ -1,7 +1,9 @@
 //! The options of `freshet load`.
 
+use serde::{Deserialize, Serialize};
+
 /// What the user says about a file, in place of what would be detected.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Hints {
     pub encoding: Option<String>,
     pub delimiter: Option<String>,
@@ -11,13 +13,13 @@ pub struct Hints {
     pub date_order: Option<DateOrder>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DecimalMark {
     Point,
     Comma,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,

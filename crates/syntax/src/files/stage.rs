@@ -31,7 +31,7 @@ pub struct FileSet {
     pub pattern: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Put {
     /// A `file://` URL, which may have wildcards.
     pub files: String,

@@ -27,7 +27,9 @@ pub struct Target<'a> {
 /// The rows that the table has.
 pub struct Scanned {
     pub plan: LogicalPlan,
+    /// As expressions see them, under any masks.
     pub columns: Vec<Offered>,
+    stored: Vec<Typed>,
     pub row_id: Typed,
     pub locator: Typed,
 }
@@ -100,11 +102,19 @@ impl Binder<'_> {
     /// `table` ends in two hidden columns.
     pub(super) fn scan_target(&mut self, table: Table, alias: Option<&Name>) -> Result<Scanned> {
         let qualifier = alias.map_or_else(|| table.name.path(), |alias| vec![alias.clone()]);
-        let scan = self.scan(table)?;
+        let (name, scan) = (table.name.clone(), self.scan(table)?);
         let hidden = <[_; 2]>::try_from(plan::columns_of(&scan.plan).split_off(scan.items.len()));
         let hidden = hidden.map_err(|_| Error::internal("a target's rows are not located"))?;
         let [row_id, locator] = hidden.map(|column| Typed::new(column, SqlType::Integer));
-        Ok(Scanned { columns: offer(&qualifier, &scan.items), plan: scan.plan, row_id, locator })
+        let stored = scan.items.iter().map(|item| item.value.clone()).collect();
+        let seen = self.guarded(&name, scan)?;
+        Ok(Scanned {
+            columns: offer(&qualifier, &seen.items),
+            stored,
+            plan: seen.plan,
+            row_id,
+            locator,
+        })
     }
 
     /// The `given` values at their places, and the defaults at the others.
@@ -146,7 +156,7 @@ impl Binder<'_> {
         assignments: &[(ObjectName, ast::Expr)],
         block: &mut Block,
     ) -> Result<Vec<Typed>> {
-        let mut row: Vec<_> = old.columns.iter().map(|column| column.value.clone()).collect();
+        let mut row = old.stored.clone();
         let places = target.places_of(&old.own_names(assignments.iter().map(|(name, _)| name))?)?;
         for (place, (_, written)) in places.into_iter().zip(assignments) {
             row[place] = assign(self.cell(target, place, written, block)?, &target.columns[place])?;

@@ -143,8 +143,13 @@ pub fn cannot_be_met(table: &Subject) -> Option<Finding> {
             set_lag(longer)
         ))
     };
-    let fix =
-        account.graph.with_readers([id]).into_iter().rev().filter(is_shorter).filter_map(lengthen);
+    let fix = account
+        .graph
+        .with_readers([id])
+        .into_iter()
+        .rev()
+        .filter(|it| is_shorter(it) && account.view.shows_costs_of(Some(*it)))
+        .filter_map(lengthen);
     let evidence = format!(
         "With its inputs it takes {:.1} seconds to refresh, which is more than half of its target lag of {}.",
         chain.as_secs_f64(),

@@ -1,5 +1,5 @@
 //! RECOMMENDATIONS. A rule looks at one table or warehouse and gives a [`Finding`]. A fix in SQL
-//! is then drafted as EXPLAIN COST would, so it is known to be valid, and its saving is a forecast.
+//! is then drafted for the owner, as in EXPLAIN COST, so it is known to be valid, and its saving is a forecast.
 
 mod lags;
 mod rebuilds;
@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use freshet_base::{ObjectKind, Result};
-use freshet_catalog::Object;
+use freshet_catalog::{Object, Principal};
 use freshet_cost::{Forecast, Model};
 use freshet_syntax::{Statement, parse_statement};
 use subject::{Account, Subject};
@@ -98,6 +98,7 @@ pub fn recommendations(view: &View) -> Result<QueryResult> {
         };
         found.extend(findings.into_iter().flatten().map(|finding| (&**object, finding)));
     }
+    found.retain(|(object, _)| view.resolver.monitors(object));
     // Those that stand or fall by their forecast come first.
     found.sort_by_key(|(_, finding)| finding.saving != Saving::IfWorthwhile);
     let effort = EFFORT / found.len().clamp(1, MOST_FORECASTS) as u32;
@@ -106,14 +107,14 @@ pub fn recommendations(view: &View) -> Result<QueryResult> {
     let mut kept = Vec::new();
     for (object, finding) in found {
         view.session.executor.interrupt.check()?;
-        kept.extend(appraiser.appraise(finding)?.map(|finding| (object, finding)));
+        kept.extend(appraiser.appraise(object, finding)?.map(|finding| (object, finding)));
     }
     let cost = |finding: &Finding| finding.known_saving().map_or(0.0, |(_, cost)| cost);
     kept.sort_by(|(_, a), (_, b)| cost(b).total_cmp(&cost(a)));
 
     Report::on(&kept)
         .text("CODE", |(_, it)| Some(it.code))
-        .text("OBJECT_TYPE", |(object, _)| Some(object.kind().keyword().replace(' ', "_")))
+        .text("OBJECT_TYPE", |(object, _)| Some(object.kind().label()))
         .text("OBJECT_NAME", |(object, _)| Some(view.resolver.objects.entity(object).full_name()))
         .text("EVIDENCE", |(_, it)| Some(&it.evidence))
         .decimal("MONTHLY_SAVING", 2, |(_, it)| Some(it.known_saving()?.1))
@@ -133,19 +134,21 @@ struct Appraiser<'a> {
 
 impl Appraiser<'_> {
     /// `None` if it does not stand.
-    fn appraise(&mut self, mut finding: Finding) -> Result<Option<Finding>> {
+    fn appraise(&mut self, object: &Object, mut finding: Finding) -> Result<Option<Finding>> {
         let Account { view, observed, model, .. } = self.account;
         let ddl =
             |sql: &String| match parse_statement(sql, &|name| view.session.variable_text(name)) {
                 Ok(Statement::Ddl(ddl)) => Some(ddl),
                 _ => None,
             };
+        let mut owner = view.session.scratch();
+        owner.principal = Principal::of_role(model.account, object.owner.clone());
         let fixed = finding
             .fix
             .iter()
             .map(ddl)
             .collect::<Option<Vec<_>>>()
-            .and_then(|fix| view.suppose(&fix).ok());
+            .and_then(|fix| view.suppose(owner, &fix).ok());
         if fixed.is_none() {
             finding.fix.clear();
         }

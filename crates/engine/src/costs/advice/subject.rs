@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_base::{ObjectId, QualifiedName, Result, Timestamp};
+use freshet_base::{ObjectId, ObjectKind, QualifiedName, Result, Timestamp};
 use freshet_catalog::{DynamicTable, Object};
 use freshet_cost::{Effect, Model, TableModel};
 use freshet_schedule::Graph;
@@ -17,7 +17,7 @@ pub struct Account<'a> {
     pub observed: Observed,
     pub model: Model,
     pub graph: Arc<Graph>,
-    /// For each table, the dynamic tables that read it and the streams on it.
+    /// For each table, the dynamic tables that read it, and its streams and shares.
     readers: HashMap<ObjectId, Vec<ObjectId>>,
     /// For each table, when statements read it.
     reads: HashMap<ObjectId, Vec<Timestamp>>,
@@ -46,6 +46,12 @@ impl<'a> Account<'a> {
             model.tables.iter().map(|(&id, it)| (id, &it.sources)).chain(streams)
         {
             sources.iter().for_each(|&source| readers.entry(source).or_default().push(reader));
+        }
+        for share in objects.of_kind(ObjectKind::Share) {
+            objects
+                .granted_to(share.id)
+                .flat_map(|grant| grant.parent)
+                .for_each(|shared| readers.entry(shared).or_default().push(share.id));
         }
         for statement in &observed.statements {
             statement
@@ -89,7 +95,7 @@ impl<'a> Account<'a> {
             .collect()
     }
 
-    /// Streams, and the dynamic tables that are not suspended.
+    /// Streams, shares, and the dynamic tables that are not suspended.
     pub fn readers(&self, table: ObjectId) -> impl Iterator<Item = ObjectId> {
         self.readers
             .get(&table)

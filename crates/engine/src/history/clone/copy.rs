@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use freshet_base::{Error, ObjectId, Progression, Result, Timestamp};
 use freshet_catalog::{
-    ColumnDefault, Contents, Definition, KeyKind, Namespace, Object, Objects, Progress, Resolver,
+    Attachment, ColumnDefault, Contents, Definition, KeyKind, Namespace, Object, Objects, Progress,
     Revision, Stream, Suspension, SuspensionCause, Tags,
 };
 use freshet_refresh::{Feed, reads_of};
@@ -59,6 +59,10 @@ impl Cloner<'_> {
             }
             _ => {}
         }
+        self.protect(
+            &mut copy,
+            self.view.resolver.objects.get(original.id).map_or(original, |now| now),
+        );
         if original.kind().stores_rows() {
             self.transaction.share(copy.id, &*self.view.store.version(original.id, self.at)?);
             self.relink(&mut copy)?;
@@ -66,15 +70,24 @@ impl Cloner<'_> {
         Ok(copy)
     }
 
+    /// A clone of the past has the policies of the present too, so that it cannot get round them.
+    fn protect(&self, copy: &mut Object, present: &Object) {
+        let relinked = |then: Option<Attachment>, now: Option<&Attachment>| {
+            now.cloned().or(then).map(|it| Attachment { policy: self.id(it.policy), ..it })
+        };
+        copy.row_policy = relinked(copy.row_policy.take(), present.row_policy.as_ref());
+        for column in copy.columns_mut() {
+            let now = present.columns().iter().find(|it| it.id == column.id);
+            column.mask = relinked(column.mask.take(), now.and_then(|it| it.mask.as_ref()));
+        }
+    }
+
     /// A view can name a table in full, and then goes on reading the original.
     fn tables_under(&self, stream: &Stream) -> Option<Vec<ObjectId>> {
         let objects = self.preview.clone()?;
         let name = objects.qualified_name(objects.get(stream.source)?).ok()?;
-        let feed = Feed::bind(
-            &Resolver { objects, ..self.view.resolver.clone() },
-            &self.view.context,
-            &(&name).into(),
-        );
+        let feed =
+            Feed::bind(&self.view.resolver.among(objects), &self.view.context, &(&name).into());
         Some(feed.ok()?.tables().map(|table| table.id).collect())
     }
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use copy::Cloner;
-use freshet_base::{Code, Error, ObjectId, ObjectKind, Result};
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Privilege, Result, system_role};
 use freshet_catalog::{
     Definition, FileDefinition, Lifetime, Namespace, Object, ObjectChange, Objects, Reach, Table,
 };
@@ -28,6 +28,16 @@ impl Session {
         let resolver = self.resolver();
         let source = resolver.resolve(written.kind, &written.source)?;
         source.expect(written.kind)?;
+        resolver.require(
+            &source,
+            if source.kind().is_container() { Privilege::Usage } else { Privilege::Select },
+        )?;
+        if !resolver.is_local(&source) || source.as_import().is_some() {
+            return Err(Error::unsupported("a clone of what is shared"));
+        }
+        if written.from_failsafe {
+            resolver.require_role(system_role::ACCOUNTADMIN, "recover from Fail-safe")?;
+        }
         let is_part =
             |objects: &Objects, it: &Object| it.id == source.id || objects.is_inside(it, source.id);
         // So that each has the rows and the state of one refresh.
@@ -58,7 +68,18 @@ impl Session {
         let source = objects.get(source.id).ok_or_else(missing)?;
 
         let mut contents = Vec::new();
-        for object in objects.iter().filter(|it| objects.is_inside(it, source.id) && is_cloned(it))
+        let is_seen = |object: &Object| {
+            let mut lineage =
+                [object].into_iter().chain(objects.containers(object).map(|it| &**it));
+            lineage.all(|it| {
+                present.get(it.id).map_or(resolver.has_role(&it.owner), |now| {
+                    resolver.sees(now) || now.parent.is_none()
+                })
+            })
+        };
+        for object in objects
+            .iter()
+            .filter(|it| objects.is_inside(it, source.id) && is_cloned(it) && is_seen(it))
         {
             let (among, current) =
                 present.get(object.id).map_or((&objects, object), |current| (&present, current));
@@ -101,16 +122,29 @@ impl Session {
         let copy = cloner.copy(&source)?;
         for object in contents {
             let copy = cloner.copy(object)?;
+            let (original, id) = (object.id, copy.id);
             let lifetime =
                 if clone.lifetime == Lifetime::Transient { clone.lifetime } else { copy.lifetime };
             draft.contents.push(ObjectChange::Create(Arc::new(Object { lifetime, ..copy })));
+            // What a container holds keeps its grants as they are now, but for those to shares.
+            let grants = present
+                .grants_on(original)
+                .filter_map(|it| Some((*it.as_grant()?, it.owner.clone())));
+            let grants = grants.filter(|(grant, _)| {
+                present.get(grant.to).is_some_and(|it| it.kind() != ObjectKind::Share)
+            });
+            draft.contents.extend(grants.map(|(grant, by)| self.services.new_grant(id, grant, by)));
         }
 
         (clone.options, clone.comment) =
             (clone.options.clone().or(copy.options), clone.comment.take().or(copy.comment));
         (clone.definition, clone.tags, clone.clone_group) =
             (copy.definition, copy.tags, copy.clone_group);
+        clone.row_policy = copy.row_policy;
         if let Definition::DynamicTable(table) = &mut clone.definition {
+            if !resolver.monitors(&source) {
+                resolver.require(&source, Privilege::Monitor)?;
+            }
             if clone.parent != source.parent {
                 table.namespace.get_or_insert(home(&objects, &source));
             }
@@ -149,7 +183,7 @@ fn is_cloned(object: &Object) -> bool {
         Definition::Files(FileDefinition::Stage(stage)) => {
             stage.url.is_some() && object.session().is_none()
         }
-        Definition::Pipe(_) => false,
+        Definition::Pipe(_) | Definition::Grant(_) => false,
         _ => object.session().is_none(),
     }
 }

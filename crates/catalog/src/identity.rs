@@ -1,0 +1,186 @@
+//! Users, grants, shares and policies. They are stored as JSON, so their names are part of the format.
+//!
+//! A grant is an object inside the one that it is about. So it goes with that, comes back with
+//! UNDROP, and changes without that object's lock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_base::{
+    ColumnId, Name, ObjectId, ObjectKind, ObjectName, Privilege, Result, SecondaryRoles,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Definition, Object, Objects};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct User {
+    /// In capitals. Without one, the user's name.
+    pub login_name: Option<Name>,
+    /// In the PHC string format.
+    pub password_hash: Option<String>,
+    /// DER in Base64. There are two so that they can be rotated.
+    pub public_keys: [Option<String>; 2],
+    pub disabled: bool,
+    pub default_role: Option<Name>,
+    pub default_secondary_roles: SecondaryRoles,
+    pub default_warehouse: Option<Name>,
+    pub default_database: Option<Name>,
+    pub default_schema: Option<Name>,
+    /// Such as EMAIL. They are only shown.
+    pub details: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub privilege: Privilege,
+    /// A role, a user, a share or an account. It may have been dropped.
+    pub to: ObjectId,
+    /// It is about the objects of this kind that are created in its container from now on.
+    pub future: Option<ObjectKind>,
+    pub with_grant_option: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub secure_objects_only: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub share: Option<ObjectId>,
+    /// The YAML that the next four are from.
+    pub manifest: String,
+    pub title: String,
+    pub subtitle: Option<String>,
+    pub description: Option<String>,
+    /// Without any, it is for every account.
+    pub accounts: Vec<ObjectId>,
+    pub published: bool,
+}
+
+/// A database that is another account's, seen through a share.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Import {
+    pub share: ObjectId,
+    /// If it came by one.
+    pub listing: Option<ObjectId>,
+}
+
+/// A masking or row access policy on a table or a view, and the column for each of its parameters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub policy: ObjectId,
+    pub columns: Vec<ColumnId>,
+}
+
+impl Grant {
+    pub fn new(privilege: Privilege, to: ObjectId) -> Self {
+        Self { privilege, to, future: None, with_grant_option: false }
+    }
+
+    /// Of its object. Two grants that differ only in their grant option have one.
+    pub fn name(&self) -> Name {
+        Name::exact(&format!("{:?} {} {:?}", self.privilege, self.to.0, self.future))
+    }
+}
+
+impl Listing {
+    pub fn is_for(&self, account: ObjectId) -> bool {
+        self.accounts.is_empty() || self.accounts.contains(&account)
+    }
+}
+
+impl Object {
+    pub fn as_user(&self) -> Result<&User> {
+        if let Definition::User(user) = &self.definition {
+            Ok(user)
+        } else {
+            Err(self.is_not(ObjectKind::User))
+        }
+    }
+
+    pub fn as_listing(&self) -> Result<&Listing> {
+        if let Definition::Listing(listing) = &self.definition {
+            Ok(listing)
+        } else {
+            Err(self.is_not(ObjectKind::Listing))
+        }
+    }
+
+    pub fn as_grant(&self) -> Option<&Grant> {
+        if let Definition::Grant(grant) = &self.definition { Some(grant) } else { None }
+    }
+
+    pub fn as_import(&self) -> Option<Import> {
+        if let Definition::Import(import) = self.definition { Some(import) } else { None }
+    }
+
+    pub fn login_name(&self) -> Name {
+        self.as_user()
+            .ok()
+            .and_then(|it| it.login_name.clone())
+            .unwrap_or_else(|| Name::folded(self.name.as_str()))
+    }
+
+    /// The system made it, and nobody owns it.
+    pub fn is_built_in(&self) -> bool {
+        self.owner == Name::default()
+    }
+
+    /// Only its owner may know its definition.
+    pub fn is_secure(&self) -> bool {
+        match &self.definition {
+            Definition::View(view) => view.secure,
+            _ => matches!(self.kind(), ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy),
+        }
+    }
+
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        self.row_policy.iter().chain(self.columns().iter().flat_map(|column| &column.mask))
+    }
+}
+
+impl Objects {
+    pub fn account_of(&self, object: &Object) -> ObjectId {
+        self.containers(object).last().map_or(object.id, |account| account.id)
+    }
+
+    /// The one that the store was created with.
+    pub fn first_account(&self) -> Option<&Arc<Object>> {
+        self.of_kind(ObjectKind::Account).next()
+    }
+
+    /// An organization in front of the name is passed over.
+    pub fn account_named(&self, name: &ObjectName) -> Option<&Arc<Object>> {
+        self.child(None, ObjectKind::Account, &name.name)
+    }
+
+    pub fn role(&self, account: ObjectId, name: &Name) -> Option<&Arc<Object>> {
+        self.child(Some(account), ObjectKind::Role, name)
+    }
+
+    /// The database that has been granted to `share`.
+    pub fn shared_database(&self, share: ObjectId) -> Option<&Arc<Object>> {
+        self.granted_to(share)
+            .filter_map(|grant| self.get(grant.parent?))
+            .find(|it| it.kind() == ObjectKind::Database)
+    }
+
+    pub fn is_shared_with(&self, share: ObjectId, account: ObjectId) -> bool {
+        self.memberships(account).any(|it| it.id == share)
+    }
+
+    /// The provider's database. `None` once the provider has taken it away.
+    pub fn imported_database(
+        &self,
+        Import { share, listing }: Import,
+        account: ObjectId,
+    ) -> Option<&Arc<Object>> {
+        let offered = match listing {
+            Some(listing) => self.get(listing)?.as_listing().ok()?.is_for(account),
+            None => self.is_shared_with(share, account),
+        };
+        self.get(share).filter(|_| offered).and_then(|_| self.shared_database(share))
+    }
+}

@@ -1,0 +1,228 @@
+//! What a principal may see and do. It is worked out anew for each statement, so a REVOKE holds
+//! from the next.
+//!
+//! No role is above these rules. ACCOUNTADMIN sees every object of its account, for it manages
+//! grants, but reads only what it or a role below it owns or has been granted.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use freshet_base::{
+    Error, Name, ObjectId, ObjectKind, Privilege, Result, SecondaryRoles, system_role,
+};
+
+use crate::{Grant, Object, Objects, Resolver};
+
+/// On whose behalf a name is resolved.
+#[derive(Clone, Debug)]
+pub struct Principal {
+    pub account: ObjectId,
+    /// With one, a role counts only while that user has it.
+    pub user: Option<ObjectId>,
+    /// The primary role, which owns what is created.
+    pub role: Name,
+    pub secondary_roles: SecondaryRoles,
+    /// Whose temporary objects are seen.
+    pub session: Option<ObjectId>,
+}
+
+impl Principal {
+    pub fn of_role(account: ObjectId, role: Name) -> Self {
+        Self { account, user: None, role, secondary_roles: SecondaryRoles::None, session: None }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rights {
+    /// The active roles, with all that they inherit.
+    pub roles: BTreeSet<Name>,
+    /// Those roles, the user if direct grants count, and the shares in use.
+    pub(crate) grantees: BTreeSet<ObjectId>,
+    /// The user, and all roles that the user could make active.
+    available: BTreeSet<ObjectId>,
+    /// For each shared database in use: the provider's, and its name here.
+    pub(crate) imports: Vec<(ObjectId, Name)>,
+    /// It owns everything in the account.
+    pub(crate) is_system: bool,
+}
+
+impl Objects {
+    /// `grantees`, PUBLIC, and every role that one of them has, directly or not.
+    pub fn with_inherited(
+        &self,
+        account: ObjectId,
+        grantees: impl IntoIterator<Item = ObjectId>,
+    ) -> BTreeSet<ObjectId> {
+        let public = self.role(account, &Name::exact(system_role::PUBLIC)).map(|role| role.id);
+        let (mut found, mut next) =
+            (BTreeSet::new(), Vec::from_iter(grantees.into_iter().chain(public)));
+        while let Some(grantee) = next.pop() {
+            if found.insert(grantee) {
+                next.extend(self.memberships(grantee).map(|role| role.id));
+            }
+        }
+        found
+    }
+}
+
+impl Rights {
+    pub(crate) fn of(objects: &Objects, principal: &Principal) -> Self {
+        let Principal { account, user, role, secondary_roles, .. } = principal;
+        let available =
+            user.map(|user| objects.with_inherited(*account, objects.get(user).map(|it| it.id)));
+        let usable = |name| {
+            Some(objects.role(*account, name)?.id)
+                .filter(|id| available.as_ref().is_none_or(|all| all.contains(id)))
+        };
+        let secondary = match secondary_roles {
+            SecondaryRoles::None => Vec::new(),
+            SecondaryRoles::All => available.iter().flatten().copied().collect(),
+            SecondaryRoles::Named(roles) => roles.iter().filter_map(usable).collect(),
+        };
+        let grantees = objects.with_inherited(*account, usable(role).into_iter().chain(secondary));
+        let roles = grantees
+            .iter()
+            .filter_map(|&id| objects.get(id))
+            .filter(|it| it.kind() == ObjectKind::Role);
+        Self {
+            roles: roles.map(|role| role.name.clone()).collect(),
+            grantees,
+            available: available.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+}
+
+impl Resolver {
+    /// Adds the shares whose databases it may use.
+    pub(crate) fn import_shares(&mut self) {
+        let (objects, account) = (self.objects.clone(), self.principal.account);
+        for database in objects.imports(account) {
+            let import = database.as_import().filter(|_| self.holds(database, Privilege::Imported));
+            if let Some((import, shared)) =
+                import.and_then(|it| Some((it, objects.imported_database(it, account)?)))
+            {
+                let rights = Arc::make_mut(&mut self.rights);
+                rights.grantees.insert(import.share);
+                rights.imports.push((shared.id, database.name.clone()));
+            }
+        }
+    }
+
+    pub fn has_role(&self, role: &Name) -> bool {
+        self.rights.is_system || self.rights.roles.contains(role)
+    }
+
+    /// Whether USE ROLE could make it the primary one.
+    pub fn can_assume(&self, role: &Name) -> bool {
+        let role = self.objects.role(self.principal.account, role);
+        role.is_some_and(|it| {
+            self.rights.available.contains(&it.id) || self.rights.grantees.contains(&it.id)
+        })
+    }
+
+    pub fn is_local(&self, object: &Object) -> bool {
+        self.objects.account_of(object) == self.principal.account
+    }
+
+    pub fn owns(&self, object: &Object) -> bool {
+        self.has_role(&object.owner) && self.is_local(object)
+    }
+
+    /// Those that count for this principal.
+    pub fn grants_on(&self, object: &Object) -> impl Iterator<Item = &Grant> + use<'_> {
+        let grants = self.objects.grants_on(object.id).filter_map(|it| it.as_grant());
+        grants.filter(|grant| grant.future.is_none() && self.rights.grantees.contains(&grant.to))
+    }
+
+    /// Whatever it has on the containers.
+    pub fn holds(&self, object: &Object, privilege: Privilege) -> bool {
+        self.owns(object) || self.grants_on(object).any(|grant| grant.privilege.gives(privilege))
+    }
+
+    pub fn holds_globally(&self, privilege: Privilege) -> bool {
+        self.objects
+            .get(self.principal.account)
+            .is_some_and(|account| self.holds(account, privilege))
+    }
+
+    fn holds_any(&self, object: &Object) -> bool {
+        object.kind() == ObjectKind::Account
+            || self.owns(object)
+            || self.grants_on(object).next().is_some()
+            || (object.kind() == ObjectKind::Role && self.rights.grantees.contains(&object.id))
+            || self.rights.available.contains(&object.id)
+    }
+
+    fn reaches(&self, object: &Object) -> bool {
+        self.objects.containers(object).all(|container| self.holds_any(container))
+    }
+
+    pub fn can(&self, object: &Object, privilege: Privilege) -> bool {
+        self.holds(object, privilege) && self.reaches(object)
+    }
+
+    /// Whether it may know that `object` exists.
+    pub fn sees(&self, object: &Object) -> bool {
+        object.session().is_none_or(|id| Some(id) == self.principal.session)
+            && ((self.holds_any(object) && self.reaches(object))
+                || (self.is_local(object) && self.holds_globally(Privilege::ManageGrants)))
+    }
+
+    /// Whether it may see the usage and the histories of the whole account.
+    pub fn oversees(&self) -> bool {
+        self.holds_globally(Privilege::MonitorUsage)
+    }
+
+    pub fn monitors(&self, object: &Object) -> bool {
+        let executes = matches!(object.kind(), ObjectKind::Task | ObjectKind::Pipe)
+            && self.holds_globally(Privilege::MonitorExecution);
+        self.is_local(object)
+            && (self.can(object, Privilege::Monitor) || executes || self.oversees())
+    }
+
+    /// For the record of an object that may be gone.
+    pub fn monitors_past(&self, account: ObjectId, object: ObjectId, owner: &Name) -> bool {
+        let gone =
+            || account == self.principal.account && (self.has_role(owner) || self.oversees());
+        self.objects.get(object).map_or_else(gone, |object| self.monitors(object))
+    }
+
+    pub fn require(&self, object: &Object, privilege: Privilege) -> Result<()> {
+        if self.can(object, privilege) {
+            return Ok(());
+        }
+        let (kind, name) = (object.kind().to_string().to_lowercase(), &object.name);
+        let why = match self.objects.containers(object).find(|container| !self.holds_any(container))
+        {
+            _ if !self.is_local(object) => "It is shared, and read-only".to_owned(),
+            Some(container) => {
+                format!("It takes USAGE on its {}", container.kind().to_string().to_lowercase())
+            }
+            None => format!("It takes {privilege}"),
+        };
+        Err(Error::not_permitted(format!(
+            "Insufficient privileges to operate on {kind} '{name}'. {why}."
+        )))
+    }
+
+    pub fn require_globally(&self, privilege: Privilege) -> Result<()> {
+        self.require(self.objects.require(self.principal.account)?, privilege)
+    }
+
+    /// For what only `role` may do.
+    pub fn require_role(&self, role: &str, action: &str) -> Result<()> {
+        let refusal =
+            || Error::not_permitted(format!("Insufficient privileges. Only {role} may {action}."));
+        self.has_role(&Name::exact(role)).then_some(()).ok_or_else(refusal)
+    }
+
+    /// The name of `object` for a message, unless that would give it away.
+    pub fn mention(&self, object: &Object) -> String {
+        if self.sees(object) {
+            object.name.to_string()
+        } else {
+            format!("another {}", object.kind().to_string().to_lowercase())
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! A session on a server, over the protocol that drivers speak.
+
+mod files;
+
+use std::fs::{self, File};
+use std::io::{BufReader, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::{env, fmt};
+
+use freshet_base::{Code, Error, QueryId};
+use freshet_engine::{LoadReport, TextRows};
+use freshet_server::{LoadRequest, OWN_APPLICATION};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+use ureq::http::Response;
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::{Agent, Body};
+
+use crate::arguments::Server;
+use crate::target::{Answer, Refusal};
+
+const PASSWORD: &str = "FRESHET_PASSWORD";
+const STILL_RUNNING: &str = "333333";
+
+type Rows = Vec<Vec<Option<String>>>;
+
+pub struct Remote {
+    agent: Agent,
+    url: String,
+    token: String,
+    master_token: String,
+    pub in_transaction: bool,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    success: bool,
+    code: Option<String>,
+    message: Option<String>,
+    data: Json,
+}
+
+impl Remote {
+    /// `None` if no server is named.
+    pub fn connect(server: &Server) -> Result<Option<Self>, Refusal> {
+        let Some(url) = server.url.as_ref().map(|url| url.trim_end_matches('/').to_owned()) else {
+            return Ok(None);
+        };
+        let password = env::var(PASSWORD).map_err(|_| {
+            Error::new(Code::BAD_CREDENTIALS, format!("Set {PASSWORD} to the user's password."))
+        })?;
+        let agent = agent(server.ca_file.as_deref())?;
+        let names = [
+            ("databaseName", &server.database),
+            ("schemaName", &server.schema),
+            ("warehouse", &server.warehouse),
+            ("roleName", &server.role),
+        ];
+        let claim = json!({
+            "CLIENT_APP_ID": OWN_APPLICATION,
+            "CLIENT_APP_VERSION": env!("CARGO_PKG_VERSION"),
+            "ACCOUNT_NAME": server.account,
+            "LOGIN_NAME": server.user,
+            "PASSWORD": password,
+        });
+        let request = agent
+            .post(format!("{url}/session/v1/login-request"))
+            .query_pairs(names.into_iter().filter_map(|(key, name)| Some((key, name.as_deref()?))));
+        let data = read_reply(&url, request.send(json!({"data": claim}).to_string()))?.data;
+        Ok(Some(Self {
+            agent,
+            url,
+            token: text(&data["token"]),
+            master_token: text(&data["masterToken"]),
+            in_transaction: false,
+        }))
+    }
+
+    pub fn execute(&mut self, sql: &str) -> Result<Answer, Refusal> {
+        let (path, body) = (
+            format!("/queries/v1/query-request?requestId={}", QueryId::random()?),
+            json!({"sqlText": sql}).to_string(),
+        );
+        let mut reply = self.call(&path, Some(&body))?;
+        while reply.code.as_deref() == Some(STILL_RUNNING) {
+            reply = self.call(&text(&reply.data["getResultUrl"]), None)?;
+        }
+        let mut data = reply.data;
+        self.in_transaction = data["inTransaction"] == true;
+        match data["command"].as_str() {
+            Some("UPLOAD") => return files::upload(self, &data),
+            Some("DOWNLOAD") => return files::download(self, &data),
+            _ => {}
+        }
+        let first: Rows = serde_json::from_value(data["rowset"].take())
+            .map_err(|error| unreachable(&self.url, error))?;
+        let (agent, server, headers) =
+            (self.agent.clone(), self.url.clone(), data["chunkHeaders"].take());
+        let chunks = Vec::from_iter(list(&data["chunks"]).map(|chunk| text(&chunk["url"])));
+        let further = chunks.into_iter().map(move |url| {
+            fetch_chunk(&agent, &url, &headers)
+                .map_err(|error| unreachable(&server, error.message()))
+        });
+        Ok(Answer {
+            names: list(&data["rowtype"]).map(|column| text(&column["name"])).collect(),
+            numeric: list(&data["rowtype"])
+                .map(|column| column["type"] == "fixed" || column["type"] == "real")
+                .collect(),
+            rows: Box::new(
+                [Ok(first)].into_iter().chain(further).map(|rows| Ok(TextRows::of(&rows?))),
+            ),
+        })
+    }
+
+    pub fn load(&mut self, file: &Path, request: &LoadRequest) -> Result<LoadReport, Refusal> {
+        let unreadable = |why: &dyn fmt::Display| {
+            Error::new(
+                Code::NO_SUCH_FILE,
+                format!("File '{}' was not found: {why}", file.display()),
+            )
+        };
+        let opened = File::open(file).map_err(|error| unreadable(&error))?;
+        if !file.is_file() {
+            return Err(unreadable(&"it is not a regular file").into());
+        }
+        let post = self
+            .agent
+            .post(format!("{}/freshet/load", self.url))
+            .query("request", json!(request).to_string());
+        let reply = read_reply(
+            &self.url,
+            post.header("Authorization", authorization(&self.token)).send(opened),
+        )?;
+        serde_json::from_value(reply.data).map_err(|error| unreachable(&self.url, error))
+    }
+
+    /// Renews the session token if it has expired.
+    fn call(&mut self, path: &str, body: Option<&str>) -> Result<Reply, Refusal> {
+        match self.send(path, &self.token, body) {
+            Err(refusal) if refusal.code == Code::TOKEN_EXPIRED.to_string() => {
+                let renewed = self.send(
+                    "/session/token-request",
+                    &self.master_token,
+                    Some(r#"{"requestType": "RENEW"}"#),
+                )?;
+                self.token = text(&renewed.data["sessionToken"]);
+                self.send(path, &self.token, body)
+            }
+            reply => reply,
+        }
+    }
+
+    fn send(&self, path: &str, token: &str, body: Option<&str>) -> Result<Reply, Refusal> {
+        let (url, token) = (format!("{}{path}", self.url), authorization(token));
+        read_reply(
+            &self.url,
+            match body {
+                Some(body) => self.agent.post(url).header("Authorization", token).send(body),
+                None => self.agent.get(url).header("Authorization", token).call(),
+            },
+        )
+    }
+}
+
+impl Drop for Remote {
+    /// If this fails, the server ends the session by itself in time.
+    fn drop(&mut self) {
+        let _ = self.send("/session?delete=true", &self.token, Some("{}"));
+    }
+}
+
+#[expect(deprecated, reason = "the other provider needs CMake to build")]
+fn agent(ca_file: Option<&Path>) -> Result<Agent, Error> {
+    let mut tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    if let Some(file) = ca_file {
+        let invalid = |why: &dyn fmt::Display| {
+            Error::new(
+                Code::INVALID_VALUE,
+                format!("Cannot use the certificates in '{}': {why}.", file.display()),
+            )
+        };
+        let pem = fs::read(file).map_err(|error| invalid(&error))?;
+        let roots = Vec::from_iter(parse_pem(&pem).filter_map(|item| match item {
+            Ok(PemItem::Certificate(certificate)) => Some(certificate),
+            _ => None,
+        }));
+        if roots.is_empty() {
+            return Err(invalid(&"it has none"));
+        }
+        tls = tls.root_certs(RootCerts::new_with_certs(&roots));
+    }
+    // The password goes to the server that was named, and to no other.
+    Ok(Agent::config_builder().tls_config(tls.build()).proxy(None).max_redirects(0).build().into())
+}
+
+fn fetch_chunk(agent: &Agent, url: &str, headers: &Json) -> Result<Rows, Error> {
+    let headers = headers.as_object().into_iter().flatten();
+    let response = headers
+        .fold(agent.get(url), |request, (name, value)| request.header(name, text(value)))
+        .call()?;
+    Ok(serde_json::from_reader(BufReader::new(
+        b"[".chain(response.into_body().into_reader()).chain(&b"]"[..]),
+    ))?)
+}
+
+fn read_reply(
+    server: &str,
+    response: Result<Response<Body>, ureq::Error>,
+) -> Result<Reply, Refusal> {
+    let body = response.map_err(|error| unreachable(server, error))?.into_body().into_reader();
+    match serde_json::from_reader(BufReader::new(body))
+        .map_err(|error| unreachable(server, error))?
+    {
+        Reply { success: false, code, message, data } => Err(Refusal {
+            code: code.unwrap_or_default(),
+            sqlstate: text(&data["sqlState"]),
+            message: message.unwrap_or_default(),
+        }),
+        reply => Ok(reply),
+    }
+}
+
+fn unreachable(server: &str, why: impl fmt::Display) -> Refusal {
+    Error::new(Code::UNREACHABLE, format!("No proper answer from {server}: {why}.")).into()
+}
+
+fn authorization(token: &str) -> String {
+    format!("Snowflake Token=\"{token}\"")
+}
+
+fn text(value: &Json) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn list(value: &Json) -> impl Iterator<Item = &Json> {
+    value.as_array().into_iter().flatten()
+}

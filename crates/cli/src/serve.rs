@@ -1,0 +1,68 @@
+//! `freshet serve`.
+
+use std::env;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use freshet_base::Error;
+use freshet_engine::{Engine, Options};
+use freshet_server::{Config, Server, Tls};
+
+use crate::Failure;
+use crate::arguments::Serve;
+
+const FIRST_PASSWORD: &str = "FRESHET_ADMIN_PASSWORD";
+
+pub fn run(serve: &Serve) -> Result<(), Failure> {
+    let engine = Engine::open(Options {
+        allowed_folders: Some(serve.allow_dir.clone()),
+        ..serve.store.options()
+    })?;
+    let server = Server::bind(
+        engine,
+        Config {
+            listen: serve.listen,
+            tls: serve
+                .tls_cert
+                .clone()
+                .zip(serve.tls_key.clone())
+                .map(|(certificate, key)| Tls { certificate, key }),
+            token_lifetime: Duration::from_secs(serve.token_lifetime.into()),
+            idle_timeout: Duration::from_secs(serve.idle_timeout.into()),
+            abandon_after: Duration::from_secs(serve.abandon_after.into()),
+        },
+    )?;
+
+    // A password goes to the person who started the server, and never to the log.
+    let (mut out, given) =
+        (io::stdout(), env::var(FIRST_PASSWORD).ok().filter(|it| !it.is_empty()));
+    let password = given.clone().map_or_else(made_up_password, Ok)?;
+    let is_first = server
+        .engine()
+        .set_first_password(&password)
+        .map_err(|error| error.context(FIRST_PASSWORD))?;
+    if is_first && given.is_none() {
+        writeln!(out, "The password of the user ADMIN is {password} and is not shown again.")?;
+    }
+    if !is_first && given.is_some() {
+        tracing::info!("{FIRST_PASSWORD} is passed over, because ADMIN has a password already");
+    }
+    if serve.store.data.is_none() {
+        tracing::warn!("this store goes when the server stops, because no --data names one");
+    }
+    if serve.tls_cert.is_none() && !serve.listen.ip().is_loopback() {
+        tracing::warn!(
+            "passwords and rows cross the network in the clear, because there is no --tls-cert"
+        );
+    }
+    let url = server.url()?;
+    tracing::info!(url, "listening");
+    writeln!(out, "Freshet is listening on {url}")?;
+    Ok(server.run()?)
+}
+
+fn made_up_password() -> Result<String, Error> {
+    let mut bytes = [0; 12];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}

@@ -1,0 +1,85 @@
+//! Where statements run: in a store that this process opens, or on a server.
+
+use std::fmt;
+
+use freshet_base::Error;
+use freshet_engine::QueryResult;
+use freshet_engine::{Engine, Options, Session, TextRows};
+
+use crate::Failure;
+use crate::arguments::Sql;
+use crate::remote::Remote;
+
+pub enum Target {
+    Local { session: Box<Session>, _engine: Engine },
+    Remote(Box<Remote>),
+}
+
+pub struct Answer {
+    pub names: Vec<String>,
+    pub numeric: Vec<bool>,
+    /// A part at a time, so that a result of any size can be printed.
+    pub rows: Box<dyn Iterator<Item = Result<TextRows, Refusal>>>,
+}
+
+/// An error, of this process or as a server has reported it.
+#[derive(Debug)]
+pub struct Refusal {
+    pub code: String,
+    pub sqlstate: String,
+    pub message: String,
+}
+
+impl Target {
+    pub fn of(arguments: &Sql) -> Result<Self, Failure> {
+        match Remote::connect(&arguments.server)? {
+            Some(remote) => Ok(Self::Remote(Box::new(remote))),
+            None => Ok(Self::local(arguments.store.options())?),
+        }
+    }
+
+    pub fn local(options: Options) -> Result<Self, Error> {
+        let engine = Engine::open(options)?;
+        Ok(Self::Local { session: Box::new(engine.session()?), _engine: engine })
+    }
+
+    pub fn execute(&mut self, sql: &str) -> Result<Answer, Refusal> {
+        match self {
+            Self::Local { session, .. } => Ok(session.execute(sql)?.into()),
+            Self::Remote(remote) => remote.execute(sql),
+        }
+    }
+
+    pub fn in_transaction(&self) -> bool {
+        match self {
+            Self::Local { session, .. } => session.in_transaction(),
+            Self::Remote(remote) => remote.in_transaction,
+        }
+    }
+}
+
+impl From<QueryResult> for Answer {
+    fn from(result: QueryResult) -> Self {
+        Self {
+            names: result.columns.iter().map(|column| column.name.as_str().to_owned()).collect(),
+            numeric: result.columns.iter().map(|column| column.sql_type.is_numeric()).collect(),
+            rows: Box::new(result.into_texts().map(|rows| Ok(rows?))),
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self {
+            code: error.code().to_string(),
+            sqlstate: error.code().sqlstate().into(),
+            message: error.message().into(),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({}): {}", self.code, self.sqlstate, self.message)
+    }
+}

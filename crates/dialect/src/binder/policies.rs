@@ -1,0 +1,87 @@
+//! Masking and row access policies, and the barrier around what they and secure views let through.
+//!
+//! ```text
+//! t   becomes   SELECT mask(a), b FROM barrier(SELECT * FROM t WHERE row_policy(b))
+//! ```
+//!
+//! No condition of the reader's moves below a barrier. There it could fail on a hidden row, and
+//! its error would tell of that row.
+
+use datafusion::logical_expr::{Limit, LogicalPlan};
+use freshet_base::{ObjectName, Result};
+use freshet_execute::{Shared, plan};
+use freshet_types::{Column, SqlType};
+
+use super::Binder;
+use super::scope::Relation;
+use crate::typed::Typed;
+use crate::{AppliedPolicy, Policies, Purpose, Returns};
+
+/// They tell who is asking, which for a refresh is always the same.
+const IDENTITY: [&str; 3] = ["CURRENT_ROLE", "CURRENT_USER", "IS_ROLE_IN_SESSION"];
+const ACCOUNT: [&str; 2] = ["CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME"];
+
+impl Binder<'_> {
+    /// A role of this account means nothing to a definition of another, whatever its name.
+    pub(super) fn hides_identity(&self, function: &str) -> bool {
+        IDENTITY.contains(&function)
+            && self.definitions_open.last().is_some_and(|home| home.account != self.context.account)
+    }
+
+    /// `relation` is the table or view of `name`. Its plan keeps all its columns.
+    pub(super) fn guarded(
+        &mut self,
+        name: &ObjectName,
+        Relation { mut plan, mut items }: Relation,
+    ) -> Result<Relation> {
+        let Policies { rows, masks } = self.environment.policies(name)?;
+        let stored = Vec::from_iter(items.iter().map(|item| item.value.clone()));
+        if let Some(policy) = rows {
+            let allowed = self.apply(policy, &stored)?;
+            plan = self.filter(plan, Some(allowed.expr))?;
+            plan = self.barrier(plan)?;
+        }
+        for policy in masks {
+            let item = &mut items[policy.columns[0]];
+            item.value = self.apply(policy, &stored)?;
+            let (mut columns, masked) =
+                (plan::columns_of(&plan), self.give_column(&mut item.value.expr));
+            plan = self.with_subqueries(plan, &[&masked])?;
+            columns.push(masked);
+            plan = plan::project(plan, columns)?;
+        }
+        Ok(Relation { plan, items })
+    }
+
+    /// A parameter takes the precision of its column, so that a value which is let through is whole.
+    fn apply(
+        &mut self,
+        AppliedPolicy { mut function, columns }: AppliedPolicy,
+        row: &[Typed],
+    ) -> Result<Typed> {
+        let arguments = Vec::from_iter(columns.iter().map(|&place| row[place].clone()));
+        for (Column { sql_type, .. }, argument) in function.parameters.iter_mut().zip(&arguments) {
+            *sql_type = if argument.sql_type.is_text() { SqlType::TEXT } else { argument.sql_type };
+        }
+        if !matches!(function.returns, Returns::Value(SqlType::Boolean)) {
+            function.returns = Returns::Value(function.parameters[0].sql_type);
+        }
+        let before = self.dependences.len();
+        let value = self.user_function(&[function], arguments);
+        let own = self.dependences.split_off(before).into_iter();
+        self.dependences.extend(own.filter(|(name, _)| {
+            !IDENTITY.contains(&name.as_str()) && !ACCOUNT.contains(&name.as_str())
+        }));
+        value
+    }
+
+    pub(super) fn barrier(&self, input: LogicalPlan) -> Result<LogicalPlan> {
+        match self.context.purpose {
+            Purpose::Statement => {
+                Ok(LogicalPlan::Limit(Limit { skip: None, fetch: None, input: input.into() }))
+            }
+            // A refresh has a rule for this one.
+            Purpose::Refresh | Purpose::RefreshProgram => Shared::behind_scan(input),
+        }
+    }
+}

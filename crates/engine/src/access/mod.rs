@@ -1,0 +1,13 @@
+//! The statements about accounts, users, roles, grants, policies and shares.
+
+mod accounts;
+mod grants;
+mod needs;
+mod policies;
+mod sharing;
+mod sign_in;
+mod users;
+
+pub use accounts::{ADMIN, DATABASE, WAREHOUSE};
+pub use needs::{require_change, require_operator};
+pub use sign_in::SignIn;

@@ -1,0 +1,110 @@
+//! From what a client says of itself to a session.
+
+use std::sync::Arc;
+
+use freshet_access::{Credential, hash_password};
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, Result, system_role};
+use freshet_catalog::{Definition, Namespace, Object, ObjectChange, Objects, Principal, User};
+use freshet_syntax::parse_name;
+
+use super::ADMIN;
+use crate::{Connection, Engine};
+
+/// Names are as the user typed them. Where one is `None`, the user's default holds.
+pub struct SignIn {
+    pub account: String,
+    pub login: String,
+    pub credential: Credential,
+    pub role: Option<String>,
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub warehouse: Option<String>,
+    /// Those that are not known are passed over.
+    pub parameters: Vec<(String, String)>,
+}
+
+/// While a store has one account, any name reaches it. A client may put an organization in front
+/// of the name and a region after it.
+fn account_named(objects: &Objects, typed: &str) -> Option<ObjectId> {
+    if objects.of_kind(ObjectKind::Account).nth(1).is_none() {
+        return objects.first_account().map(|it| it.id);
+    }
+    let name = typed.split('.').next()?;
+    let mut readings =
+        [Some(name), name.split_once('-').map(|(_, account)| account)].into_iter().flatten();
+    readings
+        .find_map(|it| Some(objects.account_named(&Name::folded(&it.replace('-', "_")).into())?.id))
+}
+
+impl Engine {
+    /// The same for all the ways to name one user, so that failed attempts can be counted.
+    pub fn sign_in_key(&self, sign_in: &SignIn) -> String {
+        let account = account_named(&self.services.store.catalog().objects(), &sign_in.account);
+        format!("{account:?} {:.255}", sign_in.login.to_uppercase())
+    }
+
+    pub fn sign_in(&self, sign_in: &SignIn) -> Result<Connection> {
+        let (objects, login) =
+            (self.services.store.catalog().objects(), Name::folded(&sign_in.login));
+        let account = account_named(&objects, &sign_in.account);
+        let found = objects
+            .of_kind(ObjectKind::User)
+            .find(|it| it.parent == account && it.login_name() == login);
+        sign_in.credential.verify(found.map(|it| &**it))?;
+        let (object, account) =
+            found.zip(account).ok_or_else(|| Error::internal("nobody has signed in"))?;
+
+        let user = object.as_user()?;
+        let typed = |text: &Option<String>| {
+            let text = text.as_deref().filter(|text| !text.is_empty())?;
+            Some(parse_name(text).map_or_else(|_| Name::folded(text), |it| it.name))
+        };
+        let principal = Principal {
+            user: Some(object.id),
+            secondary_roles: user.default_secondary_roles.clone(),
+            ..Principal::of_role(account, Name::exact(system_role::PUBLIC))
+        };
+        let mut session =
+            self.services.session(object.name.clone(), principal, Namespace::default());
+        match typed(&sign_in.role) {
+            Some(role) => drop(session.use_role(&role).map_err(|_| {
+                Error::new(Code::ROLE_NOT_GRANTED, format!("Role '{role}' specified in the connect string does not exist or not authorized."))
+            })?),
+            None => drop(user.default_role.as_ref().map(|role| session.use_role(role))),
+        }
+        // As in Snowflake, one that cannot be used is simply not current.
+        let database = typed(&sign_in.database).or(user.default_database.clone());
+        let schema = typed(&sign_in.schema)
+            .or(user.default_schema.clone().filter(|_| database == user.default_database));
+        for (kind, name) in [(ObjectKind::Database, database), (ObjectKind::Schema, schema)] {
+            drop(name.map(|name| session.use_object(kind, &name.into())));
+        }
+        session.warehouse = typed(&sign_in.warehouse).or(user.default_warehouse.clone());
+        session.alter_session(&crate::parameters::known(&sign_in.parameters))?;
+        session.update_context();
+        Ok(Connection::new(session))
+    }
+
+    /// Does nothing, and says so, if the first account's administrator can sign in already.
+    pub fn set_first_password(&self, password: &str) -> Result<bool> {
+        let (account, objects) =
+            (self.services.first_account()?, self.services.store.catalog().objects());
+        let admin = objects
+            .child(Some(account), ObjectKind::User, &Name::exact(ADMIN))
+            .ok_or_else(|| Error::internal("no administrator"))?;
+        let user = admin.as_user()?;
+        if user.password_hash.is_some() || user.public_keys.iter().any(Option::is_some) {
+            return Ok(false);
+        }
+        let definition = Definition::User(Box::new(User {
+            password_hash: Some(hash_password(password)?),
+            ..user.clone()
+        }));
+        self.services
+            .commit_objects([ObjectChange::Alter(Arc::new(Object {
+                definition,
+                ..Object::clone(admin)
+            }))])
+            .map(|()| true)
+    }
+}

@@ -1,0 +1,44 @@
+//! The folders that SQL may reach on a server.
+
+use std::path::{Component, Path, PathBuf};
+
+use freshet_base::{Error, Result};
+
+#[derive(Debug)]
+pub struct Fence {
+    allowed: Vec<PathBuf>,
+    /// It is out of reach even inside an allowed folder.
+    store: PathBuf,
+}
+
+impl Fence {
+    pub fn new(allowed: &[PathBuf], store: &Path) -> Result<Self> {
+        let real = |path: &Path| {
+            path.canonicalize().map_err(|error| {
+                Error::storage(format!("cannot open '{}': {error}", path.display()))
+            })
+        };
+        Ok(Self {
+            allowed: allowed.iter().map(|path| real(path)).collect::<Result<_>>()?,
+            store: real(store)?,
+        })
+    }
+
+    /// Links count as what they lead to. The error is the same whether or not `path` exists.
+    pub fn check(&self, path: &Path) -> Result<()> {
+        let is_plain =
+            path.is_absolute() && !path.components().any(|it| it == Component::ParentDir);
+        let existing =
+            path.ancestors().find(|it| it.symlink_metadata().is_ok()).filter(|_| is_plain);
+        let real = existing
+            .and_then(|it| it.canonicalize().ok())
+            .filter(|it| !it.starts_with(&self.store));
+        if real.is_some_and(|real| self.allowed.iter().any(|allowed| real.starts_with(allowed))) {
+            return Ok(());
+        }
+        Err(Error::not_permitted(format!(
+            "'{}' is outside the folders that the server's --allow-dir names.",
+            path.display()
+        )))
+    }
+}

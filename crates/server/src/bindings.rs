@@ -1,0 +1,133 @@
+//! Values for bind variables, from the forms in which drivers send them.
+
+use std::collections::HashMap;
+
+use freshet_base::{Code, Error, Result};
+use freshet_syntax::Bound;
+use freshet_types::temporal::{MICROS_PER_DAY, MICROS_PER_SECOND, to_civil};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use crate::results::ZONE_BIAS;
+use crate::wire::{bad_request, scalar};
+
+#[derive(Deserialize)]
+pub struct Binding {
+    #[serde(rename = "type", default)]
+    kind: String,
+    /// A list, in an array bind.
+    #[serde(default)]
+    value: Json,
+}
+
+/// A row for each time that the statement is to run. The keys count from `"1"`.
+pub fn rows(mut bindings: HashMap<String, Binding>) -> Result<Vec<Vec<Bound>>> {
+    let mut rows: Vec<Vec<Bound>> = Vec::new();
+    for number in 1..=bindings.len() {
+        let unset =
+            || Error::compilation(Code::UNBOUND, format!("Bind variable :{number} not set."));
+        let Binding { kind, value } = bindings.remove(&number.to_string()).ok_or_else(unset)?;
+        let values = match value {
+            Json::Array(values) => values,
+            single => vec![single],
+        };
+        if number == 1 {
+            rows.resize(values.len(), Vec::new());
+        }
+        if values.len() != rows.len() || rows.is_empty() {
+            return Err(bad_request(format!(
+                "bind variable :{number} has {} values, but each needs as many as the first, and at least one",
+                values.len()
+            )));
+        }
+        let kind = kind.to_uppercase();
+        for (row, value) in rows.iter_mut().zip(values) {
+            row.push(scalar(value).map_or(Ok(Bound::Null), |text| bound(&kind, text))?);
+        }
+    }
+    Ok(rows)
+}
+
+/// A value that is not in the form of its type is left to a cast, which reads it or says why not.
+fn bound(kind: &str, text: String) -> Result<Bound> {
+    let timed = |to, written: Option<String>, text| Bound::Cast(written.unwrap_or(text), to);
+    Ok(match kind {
+        "TEXT" | "ANY" | "" => Bound::Text(text),
+        "FIXED" if is_number(&text) => Bound::Number(text),
+        "FIXED" => Bound::Cast(text, "NUMBER"),
+        "REAL" => Bound::Cast(text, "FLOAT"),
+        "BOOLEAN" => text.parse().map_or(Bound::Cast(text, "BOOLEAN"), Bound::Boolean),
+        "BINARY" => Bound::Cast(text, "BINARY"),
+        "DATE" => timed("DATE", date(&text), text),
+        "TIME" => timed("TIME", time(&text), text),
+        "TIMESTAMP_NTZ" | "TIMESTAMP" => {
+            timed("TIMESTAMP_NTZ", micros(&text).and_then(local), text)
+        }
+        "TIMESTAMP_LTZ" => timed("TIMESTAMP_LTZ", instant(&text), text),
+        "TIMESTAMP_TZ" => timed("TIMESTAMP_TZ", instant(&text), text),
+        // Node's driver sends an object as its JSON text, which a statement gives to PARSE_JSON.
+        "VARIANT" | "OBJECT" | "ARRAY" => Bound::Text(text),
+        other => return Err(Error::unsupported(format!("binding a value of type {other:.40}"))),
+    })
+}
+
+fn is_number(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    digits.starts_with(|first: char| first.is_ascii_digit()) && digits.parse::<f64>().is_ok()
+}
+
+fn micros(nanoseconds: &str) -> Option<i64> {
+    nanoseconds.parse::<i128>().ok()?.div_euclid(1000).try_into().ok()
+}
+
+fn local(micros: i64) -> Option<String> {
+    Some(to_civil(micros).ok()?.to_string())
+}
+
+fn date(milliseconds: &str) -> Option<String> {
+    Some(to_civil(milliseconds.parse::<i64>().ok()?.checked_mul(1000)?).ok()?.date().to_string())
+}
+
+fn time(nanoseconds: &str) -> Option<String> {
+    let micros = micros(nanoseconds).filter(|it| (0..MICROS_PER_DAY).contains(it))?;
+    Some(to_civil(micros).ok()?.time().to_string())
+}
+
+fn instant(text: &str) -> Option<String> {
+    let (nanoseconds, minutes) = match text.split_once(' ') {
+        Some((nanoseconds, zone)) => {
+            (nanoseconds, i64::from(zone.parse::<u16>().ok()?) - i64::from(ZONE_BIAS))
+        }
+        None => (text, 0),
+    };
+    let local = local(micros(nanoseconds)?.checked_add(minutes * 60 * MICROS_PER_SECOND)?)?;
+    let sign = if minutes < 0 { '-' } else { '+' };
+    Some(format!("{local} {sign}{:02}:{:02}", minutes.abs() / 60, minutes.abs() % 60))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_become_text_that_a_cast_reads() {
+        for (kind, sent, read) in [
+            ("DATE", "-86400000", "1969-12-31"),
+            ("TIME", "3600500000000", "01:00:00.500"),
+            ("TIMESTAMP_NTZ", "-1250000000", "1969-12-31 23:59:58.750"),
+            ("TIMESTAMP_TZ", "0 1110", "1969-12-31 18:30:00 -05:30"),
+            ("TIMESTAMP_LTZ", "1000", "1970-01-01 00:00:00.000001 +00:00"),
+            ("DATE", "2020-01-02", "2020-01-02"),
+        ] {
+            assert_eq!(bound(kind, sent.into()), Ok(Bound::Cast(read.into(), kind)));
+        }
+    }
+
+    #[test]
+    fn only_a_number_is_spliced_as_one() {
+        assert_eq!(bound("FIXED", "-1.50".into()), Ok(Bound::Number("-1.50".into())));
+        for text in ["1 OR TRUE", "--1", "inf", ""] {
+            assert_eq!(bound("FIXED", text.into()), Ok(Bound::Cast(text.into(), "NUMBER")));
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Signed-in clients: their tokens, what they have asked, and when they count as gone.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use axum::extract::connect_info::Connected;
+use freshet_base::{Code, Error, QueryId, Result};
+use freshet_engine::{Connection, Recent};
+use parking_lot::Mutex;
+
+use crate::Config;
+use crate::query::{Outcome, Query};
+use crate::token::Token;
+
+/// What `freshet sql --url` calls itself.
+pub const OWN_APPLICATION: &str = "Freshet";
+const MOST_CLIENTS: usize = 10_000;
+/// A retry comes long before a client has sent so many other requests.
+const REMEMBERED_REQUESTS: usize = 4096;
+
+/// A TCP connection. It is open for as long as a clone of this lives.
+#[derive(Clone)]
+pub struct Line(pub Arc<SocketAddr>);
+
+impl Connected<SocketAddr> for Line {
+    fn connect_info(peer: SocketAddr) -> Self {
+        Self(Arc::new(peer))
+    }
+}
+
+/// Drivers differ in the results that they read, and in how they move files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Python4,
+    Python5,
+    Own,
+    /// Node's, and any other.
+    Other,
+}
+
+impl Driver {
+    pub fn of(application: &str, version: &str) -> Self {
+        let major = version.split('.').next().and_then(|it| it.parse::<u32>().ok());
+        match (application, major) {
+            (OWN_APPLICATION, _) => Self::Own,
+            ("PythonConnector", Some(5..)) => Self::Python5,
+            ("PythonConnector", _) => Self::Python4,
+            _ => Self::Other,
+        }
+    }
+
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::Python4 | Self::Python5)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    SignedOut,
+    Idle,
+    Abandoned,
+}
+
+pub struct Client {
+    pub connection: Connection,
+    pub driver: Driver,
+    pub master_token: Token,
+    pub activity: Mutex<Activity>,
+}
+
+pub struct Activity {
+    /// The latest session token and the one before, each with its expiry. A request that was on its
+    /// way during a renewal is thus told to renew, and not that its session is gone.
+    tokens: VecDeque<(Token, Instant)>,
+    last_seen: Instant,
+    lines: Vec<Weak<SocketAddr>>,
+    /// By the client's own id for the request.
+    requests: HashMap<String, QueryId>,
+    request_order: VecDeque<String>,
+    running: HashMap<QueryId, Arc<Query>>,
+    /// Small results have a list of their own, so that they push out none that is being fetched.
+    ended: [Recent<Arc<Query>>; 2],
+}
+
+impl Activity {
+    pub fn query_of(&self, request: &str) -> Option<QueryId> {
+        self.requests.get(request).copied()
+    }
+
+    pub fn begin(&mut self, request: Option<&str>, query: &Arc<Query>) {
+        self.running.insert(query.id, query.clone());
+        let Some(request) = request else { return };
+        self.requests.insert(request.to_owned(), query.id);
+        self.request_order.push_back(request.to_owned());
+        if self.request_order.len() > REMEMBERED_REQUESTS
+            && let Some(oldest) = self.request_order.pop_front()
+        {
+            self.requests.remove(&oldest);
+        }
+    }
+
+    pub fn finish(&mut self, query: &Arc<Query>, outcome: &Outcome) {
+        self.running.remove(&query.id);
+        self.last_seen = Instant::now();
+        self.ended[usize::from(outcome.has_chunks())].push(query.clone(), &outcome.results());
+    }
+
+    pub fn seen_on(&mut self, line: &Line) {
+        let this = Arc::downgrade(&line.0);
+        self.lines.retain(|it| it.strong_count() > 0 && !it.ptr_eq(&this));
+        self.lines.push(this);
+        self.last_seen = Instant::now();
+    }
+}
+
+impl Client {
+    pub fn reason_to_end(&self, config: &Config, now: Instant) -> Option<Ending> {
+        let (silent, has_hung_up) = {
+            let activity = self.activity.lock();
+            let silent = if activity.running.is_empty() {
+                now.saturating_duration_since(activity.last_seen)
+            } else {
+                Duration::ZERO
+            };
+            (silent, activity.lines.iter().all(|line| line.strong_count() == 0))
+        };
+        if silent > config.idle_timeout {
+            return Some(Ending::Idle);
+        }
+        // A live client can close its sockets between requests, so that alone ends nothing.
+        (silent > config.abandon_after && has_hung_up && self.connection.is_in_the_way())
+            .then_some(Ending::Abandoned)
+    }
+}
+
+#[derive(Default)]
+pub struct Clients(Mutex<Registry>);
+
+#[derive(Default)]
+struct Registry {
+    by_master_token: HashMap<Token, Arc<Client>>,
+    by_session_token: HashMap<Token, Arc<Client>>,
+}
+
+fn gone() -> Error {
+    Error::new(
+        Code::SESSION_GONE,
+        "Session no longer exists. New login required to access the service.",
+    )
+}
+
+impl Clients {
+    pub fn admit(&self, connection: Connection, driver: Driver) -> Result<Arc<Client>> {
+        let (tokens, lines, requests, request_order, running, ended) = Default::default();
+        let activity = Activity {
+            tokens,
+            last_seen: Instant::now(),
+            lines,
+            requests,
+            request_order,
+            running,
+            ended,
+        };
+        let client = Arc::new(Client {
+            connection,
+            driver,
+            master_token: Token::random()?,
+            activity: Mutex::new(activity),
+        });
+        let mut registry = self.0.lock();
+        if registry.by_master_token.len() >= MOST_CLIENTS {
+            return Err(Error::new(
+                Code::TOO_MANY,
+                format!("The server has reached its limit of {MOST_CLIENTS} sessions."),
+            ));
+        }
+        registry.by_master_token.insert(client.master_token.clone(), client.clone());
+        Ok(client)
+    }
+
+    pub fn issue_token(&self, client: &Arc<Client>, lifetime: Duration) -> Result<Token> {
+        let (token, mut registry) = (Token::random()?, self.0.lock());
+        registry.by_master_token.get(&client.master_token).ok_or_else(gone)?;
+        let tokens = &mut client.activity.lock().tokens;
+        tokens.push_back((token.clone(), Instant::now() + lifetime));
+        if tokens.len() > 2
+            && let Some((oldest, _)) = tokens.pop_front()
+        {
+            registry.by_session_token.remove(&oldest);
+        }
+        registry.by_session_token.insert(token.clone(), client.clone());
+        Ok(token)
+    }
+
+    pub fn by_master_token(&self, token: &Token) -> Result<Arc<Client>> {
+        self.0.lock().by_master_token.get(token).cloned().ok_or_else(gone)
+    }
+
+    /// Whether or not the session token has expired.
+    pub fn holder_of(&self, token: &Token) -> Result<Arc<Client>> {
+        self.0.lock().by_session_token.get(token).cloned().ok_or_else(gone)
+    }
+
+    pub fn by_session_token(&self, token: &Token) -> Result<Arc<Client>> {
+        let client = self.holder_of(token)?;
+        let holds = client
+            .activity
+            .lock()
+            .tokens
+            .iter()
+            .any(|(it, expiry)| it == token && Instant::now() < *expiry);
+        holds.then_some(client).ok_or_else(|| {
+            Error::new(Code::TOKEN_EXPIRED, "Your session has expired. Please login again.")
+        })
+    }
+
+    pub fn all(&self) -> Vec<Arc<Client>> {
+        self.0.lock().by_master_token.values().cloned().collect()
+    }
+
+    /// Its session ends, with a rollback, once its asynchronous statements have.
+    pub fn end(&self, client: &Client, reason: Ending) {
+        let mut registry = self.0.lock();
+        let activity = client.activity.lock();
+        registry.by_master_token.remove(&client.master_token);
+        activity.tokens.iter().for_each(|(token, _)| drop(registry.by_session_token.remove(token)));
+        activity
+            .running
+            .values()
+            .filter(|query| !query.is_detached)
+            .for_each(|query| query.interrupt.cancel());
+        tracing::info!(
+            session = client.connection.state().id().map(|id| id.0),
+            ?reason,
+            "session ended"
+        );
+    }
+}

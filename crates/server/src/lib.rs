@@ -1,0 +1,23 @@
+//! Snowflake's HTTP protocol over the engine's sessions. It holds no rule of SQL or of access: a
+//! request becomes a statement of a signed-in session, and its result becomes a reply.
+//!
+//! Internal to Freshet: no stable API.
+
+mod bindings;
+mod clients;
+mod listener;
+mod load;
+mod metrics;
+mod queries;
+mod query;
+mod results;
+mod routes;
+mod sessions;
+mod state;
+mod token;
+mod transfers;
+mod wire;
+
+pub use clients::OWN_APPLICATION;
+pub use listener::{Config, Server, Tls};
+pub use load::LoadRequest;

@@ -1,0 +1,142 @@
+//! The routes that start, await, watch and cancel statements.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Path, Query as Arguments};
+use axum::http::HeaderMap;
+use freshet_base::{Code, Error, QueryId};
+use freshet_engine::Request;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+use crate::bindings::{self, Binding};
+use crate::query::{self, Outcome, Query};
+use crate::sessions::discard;
+use crate::state::{Shared, State};
+use crate::wire::{
+    Caller, Refusal, Reply, bad_request, json_response, read_json, settings, success,
+};
+use crate::{results, transfers};
+
+const BODY_LIMIT: usize = 128 << 20;
+const LONGEST_REQUEST_ID: usize = 128;
+/// Less than any driver waits for a reply. After it, the driver is told to ask again.
+const HOLD: Duration = Duration::from_secs(30);
+const STILL_RUNNING: &str = "333333";
+const RUNNING_DETACHED: &str = "333334";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestId {
+    request_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Submission {
+    sql_text: String,
+    async_exec: Option<bool>,
+    describe_only: Option<bool>,
+    parameters: Option<Map<String, Json>>,
+    bindings: Option<HashMap<String, Binding>>,
+    bind_stage: Option<String>,
+}
+
+pub async fn submit(
+    state: Shared,
+    caller: Caller,
+    Arguments(RequestId { request_id }): Arguments<RequestId>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    let sent: Submission = read_json(&headers, body, BODY_LIMIT).await?;
+    if request_id.as_ref().is_some_and(|id| id.len() > LONGEST_REQUEST_ID) {
+        return Err(
+            bad_request(format!("a requestId has at most {LONGEST_REQUEST_ID} bytes")).into()
+        );
+    }
+    if sent.bind_stage.is_some() {
+        return Err(Error::unsupported("bind values on a stage").into());
+    }
+    let request = Request {
+        id: QueryId::random()?,
+        sql: sent.sql_text,
+        bindings: bindings::rows(sent.bindings.unwrap_or_default())?,
+        parameters: settings(sent.parameters),
+        describe_only: sent.describe_only == Some(true),
+        interrupt: state.closing.part(None),
+    };
+    let query = query::start(
+        &state,
+        &caller,
+        request_id.as_deref(),
+        request,
+        sent.async_exec == Some(true),
+    )?;
+    if query.is_detached {
+        in_progress(&query, RUNNING_DETACHED)
+    } else {
+        reply(state.0, caller, query).await
+    }
+}
+
+pub async fn result(state: Shared, caller: Caller, Path(id): Path<String>) -> Reply {
+    let query = state.queries.visible_to(&caller, &id)?;
+    reply(state.0, caller, query).await
+}
+
+async fn reply(state: Arc<State>, caller: Caller, query: Arc<Query>) -> Reply {
+    let Some(outcome) = query.wait(HOLD).await else { return in_progress(&query, STILL_RUNNING) };
+    let id = query.id;
+    let replied = match &*outcome {
+        Outcome::Failed(error) => Err(error.clone()),
+        Outcome::Answered(answered) if answered.answer.transfer.is_some() => {
+            transfers::reply(&state, &caller, answered)
+        }
+        Outcome::Answered(_) => results::reply(caller, query, outcome).await,
+    };
+    replied.map_err(|error| Refusal(error, Some(id)))
+}
+
+fn in_progress(query: &Query, code: &str) -> Reply {
+    let data =
+        json!({"queryId": query.id, "getResultUrl": format!("/queries/{}/result", query.id)});
+    Ok(json_response(json!({"success": true, "code": code, "message": "The statement is running.", "data": data}).to_string()))
+}
+
+pub async fn status(state: Shared, caller: Caller, Path(id): Path<String>) -> Reply {
+    let Ok(query) = state.queries.visible_to(&caller, id.trim_start_matches('/')) else {
+        return success(json!({"queries": []}));
+    };
+    let mut entry = json!({"id": query.id});
+    entry["status"] = json!(match query.outcome().as_deref() {
+        None => "RUNNING",
+        Some(Outcome::Answered(_)) => "SUCCESS",
+        Some(Outcome::Failed(error)) => {
+            (entry["errorCode"], entry["errorMessage"]) =
+                (json!(error.code().to_string()), json!(error.message()));
+            if error.code() == Code::CANCELLED { "ABORTED" } else { "FAILED_WITH_ERROR" }
+        }
+    });
+    success(json!({"queries": [entry]}))
+}
+
+pub async fn abort(state: Shared, caller: Caller, Path(id): Path<String>, body: Body) -> Reply {
+    discard(body).await;
+    state.queries.visible_to(&caller, &id)?.interrupt.cancel();
+    success(Json::Null)
+}
+
+pub async fn abort_request(state: Shared, caller: Caller, headers: HeaderMap, body: Body) -> Reply {
+    let RequestId { request_id } = read_json(&headers, body, BODY_LIMIT).await?;
+    let id = request_id.and_then(|id| caller.client.activity.lock().query_of(&id));
+    let query = id.and_then(|id| state.queries.get(id));
+    query
+        .ok_or_else(|| Error::new(Code::NO_SUCH_RESULT, "This session has no such request."))?
+        .interrupt
+        .cancel();
+    success(Json::Null)
+}

@@ -1,0 +1,301 @@
+//! A statement that a client has sent, from its start until its result is let go.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use freshet_base::{Code, Error, Interrupt, QueryId, Result};
+use freshet_engine::{Answer, Identity, QueryResult, Recent, Request, SessionState};
+use freshet_syntax::{Splitter, bind_count};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::clients::Client;
+use crate::results::Layout;
+use crate::state::State;
+use crate::token::Token;
+use crate::wire::{Caller, blocking};
+
+const STATEMENT_COUNT: &str = "MULTI_STATEMENT_COUNT";
+const STATEMENT_TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
+/// A result outlasts its session for between one and two of these, if there is room.
+const GENERATION: Duration = Duration::from_secs(3600);
+
+pub struct Query {
+    pub id: QueryId,
+    pub interrupt: Interrupt,
+    /// It is asynchronous, and so goes on when its client signs out.
+    pub is_detached: bool,
+    /// Opens its chunks.
+    pub key: Token,
+    client: Weak<Client>,
+    owner: Identity,
+    outcome: watch::Sender<Option<Arc<Outcome>>>,
+    registry: Registry,
+}
+
+pub enum Outcome {
+    Answered(Box<Answered>),
+    Failed(Error),
+}
+
+pub struct Answered {
+    pub answer: Answer,
+    pub layout: Layout,
+    /// As the statement left it.
+    pub session: Arc<SessionState>,
+    /// If the statement was only described: how many bind variables it has.
+    pub described_binds: Option<usize>,
+    /// If the request had several statements: each of them.
+    pub parts: Vec<Arc<Query>>,
+}
+
+impl Outcome {
+    pub fn has_chunks(&self) -> bool {
+        self.any(&|it| it.layout.has_chunks())
+    }
+
+    fn any(&self, test: &dyn Fn(&Answered) -> bool) -> bool {
+        matches!(self, Self::Answered(it) if test(it) || it.parts.iter().filter_map(|part| part.outcome()).any(|part| part.any(test)))
+    }
+
+    pub fn results(&self) -> Vec<QueryResult> {
+        let Self::Answered(it) = self else { return Vec::new() };
+        let of_parts =
+            it.parts.iter().filter_map(|part| part.outcome()).flat_map(|part| part.results());
+        of_parts.chain([it.answer.kept.result.clone()]).collect()
+    }
+}
+
+impl Query {
+    pub fn outcome(&self) -> Option<Arc<Outcome>> {
+        self.outcome.borrow().clone()
+    }
+
+    /// `None` if it is still running after `patience`.
+    pub async fn wait(&self, patience: Duration) -> Option<Arc<Outcome>> {
+        let mut receiver = self.outcome.subscribe();
+        let _ = tokio::time::timeout(patience, receiver.wait_for(Option::is_some)).await;
+        self.outcome()
+    }
+}
+
+impl Drop for Query {
+    fn drop(&mut self) {
+        self.registry.lock().remove(&self.id);
+    }
+}
+
+type Registry = Arc<Mutex<HashMap<QueryId, Weak<Query>>>>;
+
+#[derive(Default)]
+pub struct Queries {
+    /// All that anybody still holds.
+    registry: Registry,
+    /// Those that are asynchronous or have chunks, for either can be fetched from elsewhere.
+    lasting: Mutex<Lasting>,
+}
+
+#[derive(Default)]
+struct Lasting {
+    young: Recent<Arc<Query>>,
+    _old: Recent<Arc<Query>>,
+    since: Option<Instant>,
+}
+
+impl Queries {
+    fn open(
+        &self,
+        client: &Arc<Client>,
+        id: QueryId,
+        interrupt: Interrupt,
+        owner: Identity,
+        is_detached: bool,
+    ) -> Result<Arc<Query>> {
+        let (client, key, outcome, registry) = (
+            Arc::downgrade(client),
+            Token::random()?,
+            watch::Sender::new(None),
+            self.registry.clone(),
+        );
+        let query =
+            Arc::new(Query { id, interrupt, is_detached, key, client, owner, outcome, registry });
+        self.registry.lock().insert(id, Arc::downgrade(&query));
+        Ok(query)
+    }
+
+    pub fn get(&self, id: QueryId) -> Option<Arc<Query>> {
+        self.registry.lock().get(&id)?.upgrade()
+    }
+
+    /// One that is somebody else's is not told from one that never was.
+    pub fn visible_to(&self, caller: &Caller, id: &str) -> Result<Arc<Query>> {
+        let query = QueryId::try_from(id.to_owned()).ok().and_then(|id| self.get(id));
+        let may_see = |query: &Arc<Query>| {
+            query.client.ptr_eq(&Arc::downgrade(&caller.client))
+                || caller.identity.covers(&query.owner)
+        };
+        query.filter(may_see).ok_or_else(|| {
+            Error::new(
+                Code::NO_SUCH_RESULT,
+                format!(
+                    "Statement {id:.40} not found. It is another user's or role's, or is too old."
+                ),
+            )
+        })
+    }
+
+    pub fn expire(&self, now: Instant) {
+        let mut lasting = self.lasting.lock();
+        if now.duration_since(*lasting.since.get_or_insert(now)) > GENERATION {
+            *lasting = Lasting {
+                _old: std::mem::take(&mut lasting.young),
+                young: Recent::default(),
+                since: Some(now),
+            };
+        }
+    }
+}
+
+/// Starts `request`, unless the client has sent one under `request_id` before. Gives its query.
+pub fn start(
+    state: &Arc<State>,
+    caller: &Caller,
+    request_id: Option<&str>,
+    request: Request,
+    is_detached: bool,
+) -> Result<Arc<Query>> {
+    let (state, client) = (state.clone(), caller.client.clone());
+    let mut activity = caller.client.activity.lock();
+    if let Some(earlier) = request_id.and_then(|id| activity.query_of(id)) {
+        let forgotten = || {
+            Error::new(
+                Code::NO_SUCH_RESULT,
+                format!(
+                    "This request has run as statement {earlier}, whose result is no longer kept."
+                ),
+            )
+        };
+        return state.queries.get(earlier).ok_or_else(forgotten);
+    }
+    let query = state.queries.open(
+        &client,
+        request.id,
+        request.interrupt.clone(),
+        caller.identity.clone(),
+        is_detached,
+    )?;
+    activity.begin(request_id, &query);
+    tokio::spawn(run(state, client, query.clone(), request));
+    Ok(query)
+}
+
+async fn run(state: Arc<State>, client: Arc<Client>, query: Arc<Query>, request: Request) {
+    let (started, _turn) = (Instant::now(), state.running.acquire().await);
+    let (shared, running) = (state.clone(), query.clone());
+    state.metrics.running.inc();
+    let ended = blocking(move || {
+        let outcome = Error::catch_panic(|| answer(&shared, &client, &request));
+        let code = outcome.as_ref().err().map(Error::code);
+        let outcome = outcome.map(Box::new).map_or_else(Outcome::Failed, Outcome::Answered);
+        client.activity.lock().finish(&running, &outcome);
+        if running.is_detached || outcome.has_chunks() {
+            shared.queries.lasting.lock().young.push(running.clone(), &outcome.results());
+        }
+        // Neither its text nor an error's message, for both can hold anything.
+        tracing::info!(
+            query = %running.id,
+            session = client.connection.state().id().map(|id| id.0),
+            milliseconds = started.elapsed().as_millis() as u64,
+            error = code.map(tracing::field::display),
+            "statement ended"
+        );
+        shared.metrics.count_statement(code.is_none(), started.elapsed());
+        Ok(outcome)
+    });
+    let outcome = ended.await.unwrap_or_else(Outcome::Failed);
+    state.metrics.running.dec();
+    query.outcome.send_replace(Some(Arc::new(outcome)));
+}
+
+fn answer(state: &State, client: &Arc<Client>, request: &Request) -> Result<Answered> {
+    let mut splitter = Splitter::default();
+    let mut statements = Vec::new();
+    if request.sql.contains(';') {
+        statements = splitter.push(request.sql.as_bytes());
+        statements.extend(splitter.finish());
+    }
+    let (count, session) = (statements.len().max(1), client.connection.state());
+    let wanted =
+        parameter(request, STATEMENT_COUNT).unwrap_or(session.parameters.value(STATEMENT_COUNT));
+    if wanted != "0" && wanted != count.to_string() {
+        let message = format!(
+            "Actual statement count {count} did not match the desired statement count {wanted:.20}."
+        );
+        return Err(Error::new(Code::STATEMENT_COUNT, message));
+    }
+    if count == 1 {
+        return answer_one(client, request);
+    }
+    if request.describe_only || request.bindings.len() > 1 {
+        return Err(Error::unsupported(
+            "describing several statements at once, or array binds for them",
+        ));
+    }
+    let (mut values, mut parts) = (request.bindings.iter().flatten().cloned(), Vec::new());
+    for statement in statements {
+        let sql = statement.sql?;
+        let bindings = vec![values.by_ref().take(bind_count(&sql)).collect()];
+        let (parameters, interrupt) = (request.parameters.clone(), request.interrupt.clone());
+        let part = Request {
+            id: QueryId::random()?,
+            sql,
+            bindings,
+            parameters,
+            describe_only: false,
+            interrupt,
+        };
+        let query = state.queries.open(
+            client,
+            part.id,
+            part.interrupt.clone(),
+            client.connection.identity()?,
+            false,
+        )?;
+        let answered = answer_one(client, &part)
+            .map_err(|error| error.context(format!("Statement {} of {count}", parts.len() + 1)))?;
+        if answered.answer.transfer.is_some() {
+            return Err(Error::unsupported("PUT or GET among several statements"));
+        }
+        query.outcome.send_replace(Some(Arc::new(Outcome::Answered(answered.into()))));
+        parts.push(query);
+    }
+    Ok(Answered {
+        parts,
+        ..laid_out(client, request, client.connection.conclude_several(request.id)?)?
+    })
+}
+
+fn answer_one(client: &Client, request: &Request) -> Result<Answered> {
+    let answer = client.connection.execute(request).map_err(|error| match error.code() {
+        // This is how a driver's own timeout arrives, and drivers report that as a cancellation.
+        Code::TIMED_OUT if parameter(request, STATEMENT_TIMEOUT).is_some() => {
+            Error::new(Code::CANCELLED, error.message())
+        }
+        _ => error,
+    })?;
+    laid_out(client, request, answer)
+}
+
+fn laid_out(client: &Client, request: &Request, answer: Answer) -> Result<Answered> {
+    let session = client.connection.state();
+    let layout = Layout::of(&answer, client.driver, |name| {
+        parameter(request, name).unwrap_or(session.parameters.value(name)).to_owned()
+    })?;
+    let described_binds = request.describe_only.then(|| bind_count(&request.sql));
+    Ok(Answered { answer, layout, session, described_binds, parts: Vec::new() })
+}
+
+fn parameter<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
+    request.parameters.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+}

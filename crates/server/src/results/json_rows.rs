@@ -1,0 +1,66 @@
+//! Rows as JSON: `["a"],["b"]`, each cell a string or null.
+
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::Float64Type;
+use freshet_base::Result;
+use freshet_types::temporal::{MICROS_PER_SECOND, Moment, day_of, moments};
+use freshet_types::{Column, SqlType, TimestampKind, to_text};
+
+use super::{Encoding, ZONE_BIAS};
+
+pub fn encode(
+    columns: &[Column],
+    encoding: Encoding,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<Vec<u8>> {
+    let (mut out, text) =
+        (Vec::new(), if encoding == Encoding::Display { to_text } else { wire_text });
+    for batch in batches {
+        let batch = batch?;
+        let texts =
+            batch.columns().iter().zip(columns).map(|(cells, column)| text(cells, column.sql_type));
+        let texts = texts.collect::<Result<Vec<_>>>()?;
+        let mut cells = Vec::with_capacity(texts.len());
+        for row in 0..batch.num_rows() {
+            cells.clear();
+            cells
+                .extend(texts.iter().map(|column| column.is_valid(row).then(|| column.value(row))));
+            serde_json::to_writer(&mut out, &cells)?;
+            out.push(b',');
+        }
+    }
+    out.pop();
+    Ok(out)
+}
+
+fn wire_text(cells: &dyn Array, sql_type: SqlType) -> Result<StringArray> {
+    let each = |write: fn(Moment) -> String| {
+        moments(cells, sql_type).into_iter().map(|it| it.map(write)).collect()
+    };
+    Ok(match sql_type {
+        SqlType::Boolean => {
+            cells.as_boolean().iter().map(|it| it.map(|it| if it { "1" } else { "0" })).collect()
+        }
+        SqlType::Float => cells
+            .as_primitive::<Float64Type>()
+            .iter()
+            .map(|it| it.map(|it| format!("{it:?}")))
+            .collect(),
+        SqlType::Date => each(|it| day_of(it.local).to_string()),
+        SqlType::Timestamp { kind: TimestampKind::Tz, .. } => {
+            each(|it| format!("{} {}", seconds(it), it.offset.unwrap_or(0) / 60 + ZONE_BIAS))
+        }
+        SqlType::Time { .. } | SqlType::Timestamp { .. } => each(seconds),
+        _ => to_text(cells, sql_type)?,
+    })
+}
+
+fn seconds(moment: Moment) -> String {
+    let (micros, second) = (moment.instant().unsigned_abs(), MICROS_PER_SECOND.unsigned_abs());
+    format!(
+        "{}{}.{:06}000",
+        if moment.instant() < 0 { "-" } else { "" },
+        micros / second,
+        micros % second
+    )
+}

@@ -1,0 +1,34 @@
+//! Every route. A handler that takes a [`Caller`](crate::wire::Caller) needs a session token. Chunks
+//! and files need the secret that came with their result, and the rest are open.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+
+use crate::state::State;
+use crate::{load, metrics, queries, results, sessions, transfers};
+
+pub fn router(state: Arc<State>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/metrics", get(metrics::report))
+        .route("/session/v1/login-request", post(sessions::sign_in))
+        .route("/session/token-request", post(sessions::renew))
+        .route("/session/heartbeat", post(sessions::acknowledge))
+        .route("/session", post(sessions::sign_out))
+        .route("/telemetry/send", post(sessions::acknowledge))
+        .route("/queries/v1/query-request", post(queries::submit))
+        .route("/queries/v1/abort-request", post(queries::abort_request))
+        .route("/queries/{id}/result", get(queries::result))
+        .route("/queries/{id}/abort-request", post(queries::abort))
+        // Python's connector 5 puts a second slash before the id.
+        .route("/monitoring/queries/{*id}", get(queries::status))
+        .route("/freshet/chunks/{id}/{place}", get(results::chunk))
+        .route(
+            "/freshet/files/{pass}/{*name}",
+            get(transfers::download).head(transfers::probe).put(transfers::upload),
+        )
+        .route("/freshet/load", post(load::load))
+        .with_state(state)
+}

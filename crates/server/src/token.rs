@@ -1,0 +1,30 @@
+//! Secrets that the server hands out.
+
+use freshet_base::Result;
+use serde::{Deserialize, Serialize};
+
+/// 192 random bits. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Token(String);
+
+impl Token {
+    pub fn random() -> Result<Self> {
+        let mut bytes = [0; 24];
+        getrandom::fill(&mut bytes)?;
+        Ok(Self(hex::encode(bytes)))
+    }
+
+    pub fn presented(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    /// Takes as long wherever the first difference is.
+    pub fn is(&self, presented: &[u8]) -> bool {
+        let differences = self.0.bytes().zip(presented).fold(0, |all, (a, b)| all | (a ^ b));
+        self.0.len() == presented.len() && differences == 0
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}

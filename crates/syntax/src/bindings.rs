@@ -1,0 +1,97 @@
+//! Bind variables. Each `?` or `:n` becomes the tokens of a literal, so a value can stand wherever
+//! a literal can, and can never be read as SQL.
+
+use freshet_base::{Code, Error, Result};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bound {
+    Null,
+    Boolean(bool),
+    /// Digits, with any sign, point and exponent.
+    Number(String),
+    Text(String),
+    /// Text, and the name of the type that it is cast to.
+    Cast(String, &'static str),
+}
+
+impl Bound {
+    fn tokens(&self) -> Vec<Token> {
+        let word = |word| Token::make_keyword(word);
+        match self {
+            Self::Null => vec![word("NULL")],
+            Self::Boolean(value) => vec![word(if *value { "TRUE" } else { "FALSE" })],
+            Self::Number(number) => match number.strip_prefix('-') {
+                Some(digits) => vec![
+                    Token::LParen,
+                    Token::Minus,
+                    Token::Number(digits.into(), false),
+                    Token::RParen,
+                ],
+                None => vec![Token::Number(number.clone(), false)],
+            },
+            Self::Text(text) => vec![Token::SingleQuotedString(text.clone())],
+            Self::Cast(text, to) => {
+                vec![Token::SingleQuotedString(text.clone()), Token::DoubleColon, word(to)]
+            }
+        }
+    }
+}
+
+/// A bind variable among the tokens of a statement.
+#[derive(Clone, Copy)]
+pub(crate) struct Variable {
+    pub start: usize,
+    length: usize,
+    /// From one.
+    pub number: usize,
+}
+
+pub(crate) fn variables(tokens: &[TokenWithSpan]) -> Vec<Variable> {
+    let (mut found, mut anonymous) = (Vec::new(), 0);
+    for (start, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+        match (token, tokens.get(start + 1).map(|next| &next.token)) {
+            (Token::Placeholder(mark), _) if mark == "?" => {
+                anonymous += 1;
+                found.push(Variable { start, length: 1, number: anonymous });
+            }
+            (Token::Colon, Some(Token::Number(digits, _)))
+                if !ends_operand(&tokens[..start])
+                    && let Ok(number) = digits.parse() =>
+            {
+                found.push(Variable { start, length: 2, number });
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// A colon after one belongs to a path or an object, as in `{'a':1}`.
+fn ends_operand(before: &[TokenWithSpan]) -> bool {
+    let solid = before.iter().rfind(|it| !matches!(it.token, Token::Whitespace(_)));
+    matches!(
+        before.last().map(|it| &it.token),
+        Some(Token::Word(_) | Token::RParen | Token::RBracket)
+    ) || matches!(solid.map(|it| &it.token), Some(Token::SingleQuotedString(_)))
+}
+
+pub(crate) fn bind(
+    tokens: &[TokenWithSpan],
+    variables: &[Variable],
+    values: &[Bound],
+) -> Result<Vec<TokenWithSpan>> {
+    let (mut bound, mut copied) = (Vec::with_capacity(tokens.len()), 0);
+    for &Variable { start, length, number } in variables {
+        let unset =
+            || Error::compilation(Code::UNBOUND, format!("Bind variable :{number} not set."));
+        let value = number.checked_sub(1).and_then(|place| values.get(place)).ok_or_else(unset)?;
+        bound.extend_from_slice(&tokens[copied..start]);
+        bound.extend(
+            value.tokens().into_iter().map(|token| TokenWithSpan::new(token, tokens[start].span)),
+        );
+        copied = start + length;
+    }
+    bound.extend_from_slice(&tokens[copied..]);
+    Ok(bound)
+}

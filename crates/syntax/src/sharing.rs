@@ -1,0 +1,113 @@
+//! Shares and listings.
+
+use freshet_base::{Error, ObjectKind, ObjectName, Result};
+use sqlparser::tokenizer::Token;
+
+use crate::grammar::Grammar;
+use crate::{Change, NewObject, parse_name};
+
+const SECURE_ONLY: &str = "SECURE_OBJECTS_ONLY";
+
+#[derive(Debug)]
+pub enum ShareChange {
+    Accounts(AccountsVerb, Vec<ObjectName>),
+    SecureObjectsOnly(bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccountsVerb {
+    Add,
+    Remove,
+    Set,
+}
+
+#[derive(Debug)]
+pub enum ListingChange {
+    Share(ObjectName),
+    /// YAML.
+    Manifest(String),
+    Published(bool),
+}
+
+impl Grammar<'_> {
+    pub fn share(&mut self, comment: &mut Option<String>) -> Result<NewObject> {
+        let mut secure_objects_only = true;
+        self.properties(ObjectKind::Share, comment, |grammar, option| {
+            if option == SECURE_ONLY {
+                secure_objects_only = grammar.flag(option)?;
+            }
+            Ok(option == SECURE_ONLY)
+        })?;
+        Ok(NewObject::Share { secure_objects_only })
+    }
+
+    /// If one comes next.
+    pub fn share_change(&mut self) -> Result<Option<Change>> {
+        let verbs = [
+            ("ADD ACCOUNTS", AccountsVerb::Add),
+            ("ADD ACCOUNT", AccountsVerb::Add),
+            ("REMOVE ACCOUNTS", AccountsVerb::Remove),
+            ("REMOVE ACCOUNT", AccountsVerb::Remove),
+            ("SET ACCOUNTS", AccountsVerb::Set),
+        ];
+        let change = if let Some(verb) = self.one_of(&verbs) {
+            self.expect_symbol(&Token::Eq)?;
+            ShareChange::Accounts(verb, self.list(Self::object_name)?)
+        } else if self.words(&format!("SET {SECURE_ONLY}")) {
+            ShareChange::SecureObjectsOnly(self.flag(SECURE_ONLY)?)
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Change::Share(change)))
+    }
+
+    /// What follows CREATE DATABASE name FROM.
+    pub fn import(&mut self, comment: &mut Option<String>) -> Result<NewObject> {
+        let kind = self.one_of(&[("SHARE", ObjectKind::Share), ("LISTING", ObjectKind::Listing)]);
+        let kind = kind.ok_or_else(|| {
+            Error::unsupported("CREATE DATABASE ... FROM anything but a SHARE or a LISTING")
+        })?;
+        let name = self.string().map_or_else(|_| self.object_name(), |text| parse_name(&text))?;
+        self.properties(ObjectKind::Database, comment, |_, _| Ok(false))?;
+        Ok(NewObject::Import { kind, name })
+    }
+
+    pub fn listing(&mut self, comment: &mut Option<String>) -> Result<NewObject> {
+        self.expect("SHARE")?;
+        let mut changes =
+            vec![ListingChange::Share(self.object_name()?), ListingChange::Published(true)];
+        changes.extend(self.manifest(comment)?);
+        Ok(NewObject::Listing(changes))
+    }
+
+    /// `None`, with nothing consumed, for what any object takes.
+    pub fn listing_changes(&mut self) -> Result<Option<Vec<Change>>> {
+        let mut comment = None;
+        let changes = match self.one_of(&[("PUBLISH", true), ("UNPUBLISH", false)]) {
+            Some(published) => vec![ListingChange::Published(published)],
+            None if self.at("AS") => self.manifest(&mut comment)?,
+            None => return Ok(None),
+        };
+        Ok(Some(
+            changes
+                .into_iter()
+                .map(Change::Listing)
+                .chain(comment.map(|it| Change::Comment(Some(it))))
+                .collect(),
+        ))
+    }
+
+    fn manifest(&mut self, comment: &mut Option<String>) -> Result<Vec<ListingChange>> {
+        self.expect("AS")?;
+        let mut changes = vec![ListingChange::Manifest(self.string()?)];
+        self.properties(ObjectKind::Listing, comment, |grammar, option| {
+            match option {
+                "PUBLISH" => changes.push(ListingChange::Published(grammar.flag(option)?)),
+                "REVIEW" => _ = grammar.flag(option)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        Ok(changes)
+    }
+}
