@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import adaptive, changes, history, pipelines, queries, scheduler, tpch
+from . import adaptive, changes, fetching, history, pipelines, queries, scheduler, serving, tpch
 from .engines import EngineStoppedError, StatementError
 from .settings import Settings
 
@@ -41,11 +41,29 @@ def command_line() -> argparse.ArgumentParser:
     for name, (run, option, default) in ALONE.items():
         add = commands.add_parser(name, help=run.__doc__, description=run.__doc__).add_argument
         add(f"--{option}", type=int, default=default, help="size of the run (%(default)s)")
+
+    add = commands.add_parser(
+        "serving", help=serving.__doc__, description=serving.__doc__
+    ).add_argument
+    add("--clients", type=int, default=32, help="sessions at work together (%(default)s)")
+    add("--seconds", type=int, default=300, help="how long they work (%(default)s)")
+    add("--pause-ms", type=int, default=50, help="mean pause between steps, or 0 (%(default)s)")
+    add("--memory", default="2GB", help="passed on to freshet serve (%(default)s)")
+
+    add = commands.add_parser(
+        "fetching", help=fetching.__doc__, description=fetching.__doc__
+    ).add_argument
+    add("--rows", type=int, default=10_000_000, help="size of the result (%(default)s)")
+    add("--memory", default="2GB", help="passed on to freshet serve (%(default)s)")
     return parser
 
 
 def measure(args: argparse.Namespace, binary: str) -> list[str]:
     """Prints the figures, and returns what was wrong."""
+    if args.benchmark == "serving":
+        return serving.run(binary, args.clients, args.seconds, args.pause_ms, args.memory)
+    if args.benchmark == "fetching":
+        return fetching.run(binary, args.rows, args.memory)
     if args.benchmark in ALONE:
         run, option, _ = ALONE[args.benchmark]
         return run(binary, getattr(args, option))
@@ -66,7 +84,10 @@ def main() -> int:
     parser = command_line()
     args = parser.parse_args()
     for name, value in vars(args).items():
-        if isinstance(value, int | float) and value <= 0:
+        if name == "pause_ms":
+            if value < 0:
+                parser.error("--pause-ms must not be negative")
+        elif isinstance(value, int | float) and value <= 0:
             parser.error(f"--{name.replace('_', '-')} must be positive")
     binary = shutil.which(os.environ.get("FRESHET_BIN", ""))
     if binary is None:

@@ -79,10 +79,10 @@ class Freshet(Engine):
         answer = answers.readline()
         if not answer:
             status = self._child.wait()
-            raise EngineStoppedError(f"Freshet ended with status {status} in: {_excerpt(sql)}")
+            raise EngineStoppedError(f"Freshet ended with status {status} in: {excerpt(sql)}")
         result = json.loads(answer)
         if error := result.get("error"):
-            raise StatementError(f"{error['message']} (in: {_excerpt(sql)})")
+            raise StatementError(f"{error['message']} (in: {excerpt(sql)})")
         rows: Rows = result["rows"]
         return rows
 
@@ -107,5 +107,5 @@ class Freshet(Engine):
         self._child.communicate()
 
 
-def _excerpt(sql: str) -> str:
+def excerpt(sql: str) -> str:
     return textwrap.shorten(sql, 80, placeholder=" ...")
