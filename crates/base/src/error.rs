@@ -94,6 +94,17 @@ impl Error {
         &self.message
     }
 
+    /// For a statement that reads through a secure object: an error about data can quote a hidden value.
+    pub fn without_values(self) -> Self {
+        match self.kind() {
+            ErrorKind::Data => Self::new(
+                self.code,
+                "Error in secure object, or in a value that was read along with it. The value is not shown.",
+            ),
+            _ => self,
+        }
+    }
+
     /// The same error, with `context` in front of its message.
     pub fn context(self, context: impl fmt::Display) -> Self {
         Self::new(self.code, format!("{context}: {}", self.message))

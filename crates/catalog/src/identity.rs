@@ -132,6 +132,7 @@ impl Object {
     pub fn is_secure(&self) -> bool {
         match &self.definition {
             Definition::View(view) => view.secure,
+            Definition::Function(overloads) => overloads.iter().any(|it| it.secure),
             _ => matches!(self.kind(), ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy),
         }
     }

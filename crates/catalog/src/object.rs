@@ -93,6 +93,8 @@ pub struct Overload {
     pub returns: Returns,
     pub body: String,
     pub comment: Option<String>,
+    /// If one is, so is the whole function.
+    pub secure: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

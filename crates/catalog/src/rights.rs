@@ -11,6 +11,7 @@ use freshet_base::{
     Error, Name, ObjectId, ObjectKind, Privilege, Result, SecondaryRoles, system_role,
 };
 
+use crate::Attachment;
 use crate::{Grant, Object, Objects, Resolver};
 
 /// On whose behalf a name is resolved.
@@ -160,6 +161,17 @@ impl Resolver {
 
     pub fn can(&self, object: &Object, privilege: Privilege) -> bool {
         self.holds(object, privilege) && self.reaches(object)
+    }
+
+    /// To take a policy off, or to define what reads the rows beneath it, one must be able to put it on.
+    pub fn require_to_lift<'a>(
+        &self,
+        attachments: impl IntoIterator<Item = &'a Attachment>,
+    ) -> Result<()> {
+        let policies = attachments.into_iter().filter_map(|it| self.objects.get(it.policy));
+        policies
+            .filter(|policy| !self.can(policy, Privilege::Apply))
+            .try_for_each(|policy| self.require_globally(Privilege::ApplyAny(policy.kind())))
     }
 
     /// Whether it may know that `object` exists.

@@ -14,6 +14,7 @@ use freshet_dialect::{
     Argument, Binder, BoundQuery, Context, DefaultValue, Environment, Moment, Policies, Sequence,
     SqlFunction, SqlView, StageScan, SystemFunction, Table,
 };
+use freshet_refresh::hides_values;
 use freshet_refresh::{Region, find_function, find_view, policies_of, sql_functions, sql_view};
 use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
 use freshet_syntax::Travel;
@@ -189,6 +190,9 @@ impl Environment for View<'_> {
     }
 
     fn enter(&mut self, definition: ObjectId) -> Result<()> {
+        let entered = self.resolver.objects.get(definition);
+        self.session.tally.lock().hides_values |=
+            entered.is_some_and(|it| hides_values(&self.resolver, it));
         self.resolver.enter(definition)
     }
 

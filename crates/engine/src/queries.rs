@@ -29,6 +29,8 @@ pub struct Tally {
     /// The tables that it has bound, if it has bound any stored rows or files. Those need a warehouse.
     pub sources: Option<Vec<ObjectId>>,
     pub lease: Option<Lease>,
+    /// It has read through a secure view or function of somebody else's.
+    pub hides_values: bool,
 }
 
 impl RunningQueries {

@@ -140,6 +140,11 @@ impl Session {
         let owner = Identity::of(&self.resolver());
         self.begin_query(id, sql, statement.ok());
         let result = Error::catch_panic(|| self.run(statement.map_err(Error::clone)?));
+        let result = if self.tally.get_mut().hides_values {
+            result.map_err(Error::without_values)
+        } else {
+            result
+        };
         self.end_query(id, first_version, result.as_ref().map(QueryResult::rows));
         self.context.query_ids.push(id);
         let mut result = result?;

@@ -42,7 +42,12 @@ impl Compression {
     /// A Parquet file names its own codec, and Snappy is the one that AUTO writes.
     pub fn choices(file_type: FileType) -> &'static [(&'static str, Option<Self>)] {
         if file_type == FileType::Parquet {
-            return &[("AUTO", None), ("SNAPPY", None), ("NONE", Some(Self::None))];
+            return &[
+                ("AUTO", None),
+                ("SNAPPY", None),
+                ("GZIP", Some(Self::Gzip)),
+                ("NONE", Some(Self::None)),
+            ];
         }
         &[
             ("AUTO", None),

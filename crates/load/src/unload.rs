@@ -71,6 +71,7 @@ impl Unloader {
                 Arc::new(Schema::new(Vec::from_iter(columns.iter().enumerate().map(field))));
             let codec = match format.compression {
                 None => ::parquet::basic::Compression::SNAPPY,
+                Some(Compression::Gzip) => ::parquet::basic::Compression::GZIP(Default::default()),
                 Some(_) => ::parquet::basic::Compression::UNCOMPRESSED,
             };
             let properties = WriterProperties::builder().set_compression(codec).build();
@@ -173,6 +174,7 @@ fn file_name(unload: &Unload, format: &FileFormat) -> String {
     let (before, after) = match format.compression {
         _ if unload.single => return stem,
         None if format.file_type == FileType::Parquet => ("snappy.", ""),
+        Some(Compression::Gzip) if format.file_type == FileType::Parquet => ("gz.", ""),
         None | Some(Compression::Gzip) => ("", ".gz"),
         Some(Compression::Bzip2) => ("", ".bz2"),
         Some(Compression::Zstd) => ("", ".zst"),

@@ -16,6 +16,7 @@ use freshet_types::{Column, KeyHash};
 
 use crate::columns::{kept_wide, take_columns};
 use crate::custom::CustomInputs;
+use crate::inlined::is_secure_definition;
 use crate::mode::Eligibility;
 use crate::sources::{Custom, Lookup, Provide, SourceFinder};
 
@@ -122,6 +123,13 @@ pub struct Compiled {
 }
 
 impl Compiled {
+    /// What the table's owner may know of an error of its query.
+    pub fn disclose(&self, error: Error) -> Error {
+        let hides_values =
+            self.inlined.iter().any(|it| it.is_secret && is_secure_definition(&it.object));
+        if hides_values { error.without_values() } else { error }
+    }
+
     pub fn new(objects: &RunObjects, table: &Object) -> Result<Self> {
         let bound = bind_to_placeholders(objects, table)?;
         // CREATE has checked these, but a view or a function may have been replaced since.

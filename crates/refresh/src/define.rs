@@ -63,6 +63,10 @@ impl Definer<'_> {
         if written.is_custom != before.is_custom() {
             return Err(unalterable("change to or from CUSTOM_INCREMENTAL"));
         }
+        let reads_own_rows = |setting: &Setting| matches!(setting, Setting::FrozenWhere(new @ Some(_)) if *new != before.frozen_where);
+        if written.is_custom || written.settings.iter().any(reads_own_rows) {
+            self.resolver.require_to_lift(old.attachments())?;
+        }
         let backfill = written.backfill.as_ref().map(|(name, _)| &name.name);
         if backfill
             .is_some_and(|name| before.backfill.as_ref().is_none_or(|it| it.name.name != *name))
@@ -131,6 +135,9 @@ impl Definer<'_> {
     /// Checks `table`, which ALTER has made from `old`, and notes what follows from the change.
     pub fn alter(&self, table: &mut Object, old: &Object) -> Result<()> {
         let (now, before) = (table.as_dynamic_table()?, old.as_dynamic_table()?);
+        if now.frozen_where.is_some() && now.frozen_where != before.frozen_where {
+            self.resolver.require_to_lift(old.attachments())?;
+        }
         if now.run_as != before.run_as {
             check_identity(&self.resolver.objects, table)?;
         }

@@ -22,6 +22,15 @@ pub fn is_secret(resolver: &Resolver, object: &Object) -> bool {
     !asker.owns(object) && (object.is_secure() || !asker.sees(object))
 }
 
+/// Whether it is a secure view or function of somebody else's, whose errors must quote no value.
+pub fn hides_values(resolver: &Resolver, object: &Object) -> bool {
+    is_secure_definition(object) && is_secret(resolver, object)
+}
+
+pub(crate) fn is_secure_definition(object: &Object) -> bool {
+    object.is_secure() && matches!(object.kind(), ObjectKind::View | ObjectKind::Function)
+}
+
 fn home(resolver: &Resolver, object: &Object) -> Result<Home> {
     let objects = &resolver.objects;
     let account = objects.require(objects.account_of(object))?.name.clone();

@@ -65,6 +65,8 @@ impl<'a> Refresh<'a> {
             if decision == Decision::NoData { None } else { Region::of(definition, frozen_at)? };
         let (mode, layout, executor) =
             (definition.mode, layout_of(table.columns()), planner.refresher.executor.clone());
+        let compiled = inputs.compiled.clone();
+        let disclose = |error| compiled.disclose(error);
         let mut refresh = Self { planner, store, executor, inputs, table, layout, region };
         let prepared = loop {
             (record.action, record.reinit_reason) =
@@ -85,11 +87,11 @@ impl<'a> Refresh<'a> {
             )?;
             record.started_at = record.started_at + lease.queued;
             if decision != Decision::Incremental {
-                break refresh.build(&decision)?;
+                break refresh.build(&decision).map_err(disclose)?;
             }
             match crews.run(|| refresh.advance()) {
                 Ok(prepared) => break prepared,
-                Err(error) => decision = refresh.way_around(error)?,
+                Err(error) => decision = refresh.way_around(error).map_err(disclose)?,
             }
         };
         record.outcome =

@@ -95,7 +95,9 @@ impl Refresher {
             ));
         }
 
-        let verification = self.compare(&executor, table, at, query.plan)?;
+        let verification = self
+            .compare(&executor, table, at, query.plan)
+            .map_err(|error| inputs.compiled.disclose(error))?;
         match &inputs.compiled.program {
             // Where rows tie, the query has several right answers. The program keeps to one.
             Some(program) if !verification.matches() => {

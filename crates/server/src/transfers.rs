@@ -124,7 +124,7 @@ pub fn reply(state: &State, caller: &Caller, answered: &Answered) -> Result<Resp
                 "src_locations": Vec::from_iter(files.iter().map(|file| &file.name)),
                 "presignedUrls": Vec::from_iter(files.iter().map(|file| url(&pass, &file.name))),
                 "localLocation": local(to)?,
-                "encryptionMaterial": vec![Json::Null; files.len()],
+                "encryptionMaterial": null,
             });
             (pass, data)
         }

@@ -66,7 +66,7 @@ impl Grammar<'_> {
             ObjectKind::Table => self.table(&mut comment, &mut clauses)?,
             ObjectKind::DynamicTable => self.dynamic_table(&mut comment, &mut clauses)?,
             ObjectKind::View => self.view(start, secure, &mut comment, &mut clauses)?,
-            ObjectKind::Function => self.function(&mut comment)?,
+            ObjectKind::Function => self.function(secure, &mut comment)?,
             ObjectKind::Task => self.task(&mut comment)?,
             ObjectKind::Pipe => self.pipe(&mut comment)?,
             ObjectKind::Tag => {
@@ -80,6 +80,9 @@ impl Grammar<'_> {
                 let values = self.progression()?;
                 self.properties(kind, &mut comment, |_, _| Ok(false))?;
                 NewObject::Sequence(values)
+            }
+            _ if self.at("WITH MANAGED ACCESS") => {
+                return Err(Error::unsupported("MANAGED ACCESS"));
             }
             _ => {
                 self.table_properties(kind, &mut comment, &mut clauses)?;

@@ -7,7 +7,7 @@ use crate::grammar::Grammar;
 use crate::{FunctionResult, NewFunction, NewObject};
 
 impl Grammar<'_> {
-    pub fn function(&mut self, comment: &mut Option<String>) -> Result<NewObject> {
+    pub fn function(&mut self, secure: bool, comment: &mut Option<String>) -> Result<NewObject> {
         let parameters = self.parenthesized(Self::typed_name)?;
         self.words("COPY GRANTS");
         self.expect("RETURNS")?;
@@ -27,7 +27,7 @@ impl Grammar<'_> {
             _ => Ok(matches!(option, "VOLATILE" | "IMMUTABLE" | "MEMOIZABLE")),
         })?;
         self.expect("AS")?;
-        Ok(NewObject::Function(NewFunction { parameters, returns, body: self.string()? }))
+        Ok(NewObject::Function(NewFunction { parameters, returns, body: self.string()?, secure }))
     }
 
     fn typed_name(&mut self) -> Result<Column> {

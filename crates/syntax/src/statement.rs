@@ -264,6 +264,7 @@ pub struct NewFunction {
     pub parameters: Vec<Column>,
     pub returns: FunctionResult,
     pub body: String,
+    pub secure: bool,
 }
 
 #[derive(Debug)]

@@ -57,9 +57,11 @@ const MASK: &str = "'***'";
 /// On the text and not on tokens, so that it also works for a statement that does not parse.
 #[expect(clippy::unwrap_used, reason = "a test compiles it")]
 static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    let (gap, quoted) =
-        (r"(?:\s|/\*.*?\*/|(?:--|//)[^\n]*\n)*", r#"'(?:[^'\\]|\\.|'')*'?|\$\$.*?(?:\$\$|$)"#);
-    Regex::new(&format!(r#"(?is)(?:password|passphrase|secret_key|token)\b{gap}(?:({quoted})|=>?{gap}({quoted}|"[^"]*"?|[^\s;]+))"#)).unwrap()
+    let (gap, quoted) = (
+        r"(?:\s|/\*.*?\*/|(?:--|//)[^\n]*\n)*",
+        r#"''[^\s;,)](?:[^']|'{4})*''|'(?:[^'\\]|\\.|'')*'?|\$\$.*?(?:\$\$|$)"#,
+    );
+    Regex::new(&format!(r#"(?is)(?:password|passphrase|secret_key|(?:aws|sas)_token)\b{gap}(?:({quoted})|=>?{gap}({quoted}|"[^"]*"?|[^\s;]+))"#)).unwrap()
 });
 
 fn secrets(sql: &str) -> impl Iterator<Item = regex::Match<'_>> {

@@ -1,7 +1,8 @@
 use std::path::Path;
 
-use freshet_base::{Result, STACK_BYTES, Sizes, Timestamp};
-use freshet_engine::{Engine, Options, Session};
+use freshet_access::Credential;
+use freshet_base::{QueryId, Result, STACK_BYTES, Sizes, Timestamp};
+use freshet_engine::{Connection, Engine, Options, QueryResult, Request, Session, SignIn};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -83,11 +84,7 @@ impl Client {
 
     /// Each row as its cells with ` | ` between them.
     pub fn attempt(&mut self, sql: &str) -> Result<Vec<String>> {
-        let text = self.0.execute(sql)?.into_text()?;
-        let cell = |cell: Option<&str>| {
-            cell.map_or("NULL", |text| if text.is_empty() { "(empty)" } else { text }).to_owned()
-        };
-        Ok(text.iter().map(|row| Vec::from_iter(row.into_iter().map(cell)).join(" | ")).collect())
+        lines(self.0.execute(sql)?)
     }
 
     pub fn run(&mut self, sql: &str) -> Vec<String> {
@@ -126,4 +123,64 @@ impl Client {
             ));
         }
     }
+}
+
+/// A user who has signed in, as through a server.
+pub struct User(pub Connection);
+
+impl User {
+    /// Every user of a test has this one.
+    pub const PASSWORD: &str = "pw";
+
+    pub fn of(engine: &Engine, account: &str, login: &str) -> Self {
+        let (role, database, schema, warehouse, parameters) = Default::default();
+        let (account, login, credential) =
+            (account.into(), login.into(), Credential::Password(Self::PASSWORD.into()));
+        Self(
+            engine
+                .sign_in(&SignIn {
+                    account,
+                    login,
+                    credential,
+                    role,
+                    database,
+                    schema,
+                    warehouse,
+                    parameters,
+                })
+                .unwrap(),
+        )
+    }
+
+    pub fn attempt(&self, sql: &str) -> Result<Vec<String>> {
+        let (bindings, parameters, describe_only, interrupt) = Default::default();
+        let answer = self.0.execute(&Request {
+            id: QueryId::random()?,
+            sql: sql.into(),
+            bindings,
+            parameters,
+            describe_only,
+            interrupt,
+        })?;
+        lines(answer.kept.result.clone())
+    }
+
+    pub fn run(&self, sql: &str) -> Vec<String> {
+        self.attempt(sql).unwrap_or_else(|error| panic!("{sql}\n{error}"))
+    }
+
+    pub fn error(&self, sql: &str) -> String {
+        self.attempt(sql).expect_err(sql).to_string()
+    }
+}
+
+fn lines(result: QueryResult) -> Result<Vec<String>> {
+    let cell = |cell: Option<&str>| {
+        cell.map_or("NULL", |text| if text.is_empty() { "(empty)" } else { text }).to_owned()
+    };
+    Ok(result
+        .into_text()?
+        .iter()
+        .map(|row| Vec::from_iter(row.into_iter().map(cell)).join(" | "))
+        .collect())
 }

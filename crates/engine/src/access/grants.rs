@@ -156,7 +156,12 @@ impl Session {
             }
         }
         // Or a role could go on using a definition of its own that now runs with another's rights.
-        if current == Some(CurrentGrants::Copy) && !resolver.has_role(&to.name) {
+        // A policy stays on its tables whatever becomes of its grants.
+        let is_policy = |it: &Arc<Object>| {
+            matches!(it.kind(), ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy)
+        };
+        let stays_in_use = current == Some(CurrentGrants::Copy) || targets.iter().any(is_policy);
+        if stays_in_use && !resolver.has_role(&to.name) {
             resolver.require_globally(Privilege::ManageGrants)?;
         }
         let ids = Vec::from_iter(targets.iter().map(|target| target.id));

@@ -25,6 +25,7 @@ impl Session {
             returns: Returns::Value(*returns),
             body: String::new(),
             comment: None,
+            secure: false,
         };
         object.definition = match kind {
             ObjectKind::MaskingPolicy if type_family(first.sql_type) == type_family(*returns) => {
@@ -82,7 +83,7 @@ impl Session {
                     "The column has a masking policy. Unset that first, or add FORCE.",
                 ));
             }
-            _ => self.detach(ObjectKind::MaskingPolicy, column.mask.as_ref())?,
+            _ => self.resolver().require_to_lift(&column.mask)?,
         }
         column.mask = new;
         Ok(())
@@ -101,7 +102,7 @@ impl Session {
             {
                 return Err(invalid(&format!("Policy {name} is not on {}.", table.name)));
             }
-            RowPolicyChange::Drop(_) => self.detach(kind, current)?,
+            RowPolicyChange::Drop(_) => self.resolver().require_to_lift(current)?,
         }
         table.row_policy = None;
         Ok(())
@@ -128,17 +129,6 @@ impl Session {
         resolver.resolve_for(Privilege::Apply, kind, name)
     }
 
-    /// The owner of a table cannot take off what they could not have put on.
-    fn detach(&self, kind: ObjectKind, attachment: Option<&Attachment>) -> Result<()> {
-        let resolver = self.resolver();
-        match attachment.and_then(|it| resolver.objects.get(it.policy)) {
-            Some(policy) if !resolver.can(policy, Privilege::Apply) => {
-                resolver.require_globally(Privilege::ApplyAny(kind))
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn attachment(&self, kind: ObjectKind, table: &Object, on: &PolicyOn) -> Result<Attachment> {
         let policy = self.applicable(kind, &on.policy)?;
         let takes = policy
@@ -159,6 +149,8 @@ impl Session {
                 Vec::from_iter(takes).join(", ")
             )));
         }
+        // A policy is given the values as they are stored.
+        self.resolver().require_to_lift(columns.clone().flat_map(|column| &column.mask))?;
         Ok(Attachment { policy: policy.id, columns: columns.map(|column| column.id).collect() })
     }
 }

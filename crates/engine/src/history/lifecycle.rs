@@ -65,6 +65,7 @@ impl Session {
 
     /// Without `on`, it takes the table's policy off.
     pub(crate) fn attach_policy(&self, table: &mut Object, on: Option<&PolicyOn>) -> Result<()> {
+        self.resolver().require_to_lift(table.attachments().filter(|_| on.is_some()))?;
         let (name, all, slot) =
             (table.name.clone(), table.columns().to_vec(), table.lifecycle_mut()?);
         let on = match (on, slot.as_mut().and_then(|it| it.policy.take())) {

@@ -22,6 +22,9 @@ pub fn read(view: &View, name: &ObjectName) -> Result<QueryResult> {
         "TABLES" => tables(view, &of(&RELATIONS)?),
         "COLUMNS" => columns(&entry::columns(&of(&RELATIONS)?)),
         "VIEWS" => views(&of(&[ObjectKind::View])?),
+        "DATABASES" => {
+            databases(&entries(view, &[ObjectKind::Database], view.resolver.principal.account)?)
+        }
         "SCHEMATA" => schemata(&of(&[ObjectKind::Schema])?),
         other => Err(Error::unsupported(format!("INFORMATION_SCHEMA.{other}"))),
     }
@@ -68,6 +71,18 @@ fn views(entries: &[Entry]) -> Result<QueryResult> {
         .flag("IS_SECURE", YES_NO, |it| it.view().is_some_and(|view| view.secure))
         .time("CREATED", |it| Some(it.object.created_at))
         .text("COMMENT", Entry::comment)
+        .finish()
+}
+
+fn databases(entries: &[Entry]) -> Result<QueryResult> {
+    Report::on(entries)
+        .text("DATABASE_NAME", |it| Some(it.name()))
+        .text("DATABASE_OWNER", Entry::owner)
+        .flag("IS_TRANSIENT", YES_NO, Entry::is_transient)
+        .text("COMMENT", Entry::comment)
+        .time("CREATED", |it| Some(it.object.created_at))
+        .count("RETENTION_TIME", Entry::retention_days)
+        .flag("TYPE", ["IMPORTED DATABASE", "STANDARD"], |it| it.object.as_import().is_some())
         .finish()
 }
 

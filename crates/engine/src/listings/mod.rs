@@ -17,12 +17,13 @@ mod sharing;
 use std::collections::HashMap;
 
 pub use columns::{internal_name, type_family};
-pub use ddl::{ddl_of, properties_of};
+pub use ddl::{as_seen, ddl_of, properties_of};
 pub use dynamic_tables::scheduler_setting;
 use entry::{Entry, entries, entries_with};
 use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, ObjectName, Result};
 use freshet_catalog::{Key, KeyKind, Reach, Resolver};
 use freshet_dialect::like_matches;
+use freshet_refresh::is_secret;
 use freshet_syntax::{Listing, Scope, Show};
 use freshet_types::SqlType;
 
@@ -161,8 +162,12 @@ impl Session {
         name: &ObjectName,
         types: &[SqlType],
     ) -> Result<QueryResult> {
-        let function = self.resolver().resolve(ObjectKind::Function, name)?;
-        objects::describe_function(&function.overloads()[place_of(&function, name, types)?])
+        let resolver = self.resolver();
+        let function = resolver.resolve(ObjectKind::Function, name)?;
+        objects::describe_function(
+            &function.overloads()[place_of(&function, name, types)?],
+            is_secret(&resolver, &function),
+        )
     }
 
     fn derived_keys(

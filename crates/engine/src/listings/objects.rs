@@ -215,12 +215,12 @@ pub fn functions(entries: &[Entry]) -> Result<QueryResult> {
         .finish()
 }
 
-pub fn describe_function(overload: &Overload) -> Result<QueryResult> {
+pub fn describe_function(overload: &Overload, is_secret: bool) -> Result<QueryResult> {
     let properties = [
         ("signature", signature(&overload.parameters)),
         ("returns", returns(overload)),
         ("language", "SQL".into()),
-        ("body", overload.body.clone()),
+        ("body", if is_secret { String::new() } else { overload.body.clone() }),
     ];
     Report::on(&properties)
         .text("property", |(name, _)| Some(name))

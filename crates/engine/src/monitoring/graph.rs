@@ -207,11 +207,12 @@ fn read(view: &View, arguments: &Arguments) -> Result<QueryResult> {
 fn inputs(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(ObjectId, Json)>> {
     let relations =
         reads_of(objects, table)?.into_iter().filter(|(input, _)| input.kind().is_relation());
+    let owner = Resolver::for_owner_of(objects, table).ok();
     let describe = |(input, beyond_boundary): (Arc<Object>, bool)| {
         Ok((
             input.id,
             without_nulls(json!({ "kind": input.kind().label(),
-            "name": objects.qualified_name(&input)?.to_string(),
+            "name": owner.as_ref().map_or_else(|| objects.qualified_name(&input), |it| it.name_of(&input))?.to_string(),
             "insideRefreshBoundary": beyond_boundary.then_some(true), })),
         ))
     };

@@ -31,6 +31,7 @@ impl Session {
             },
             body: written.body.clone(),
             comment: create.comment.clone(),
+            secure: written.secure,
         };
         let (mut draft, old) = self.lock_function(&create.name, intent)?;
         let base = old.as_deref().unwrap_or(&blank);

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::tags::Tagged;
 use crate::Session;
 use crate::access::require_operator;
+use crate::listings::as_seen;
 use crate::listings::ddl_of;
 
 impl Session {
@@ -100,7 +101,13 @@ impl Session {
             }
             (GetDdl, [kind, name, qualified @ ..]) if qualified.len() <= 1 => {
                 let qualified = qualified.iter().any(|flag| flag.eq_ignore_ascii_case("true"));
-                let kind = ObjectKind::parse(kind)?;
+                let kind = match kind.eq_ignore_ascii_case("policy") {
+                    true if resolve(ObjectKind::MaskingPolicy, name).is_ok() => {
+                        ObjectKind::MaskingPolicy
+                    }
+                    true => ObjectKind::RowAccessPolicy,
+                    false => ObjectKind::parse(kind)?,
+                };
                 let object = resolve(kind, name)?;
                 if kind == ObjectKind::DynamicTable {
                     object.expect(kind)?;
@@ -111,7 +118,7 @@ impl Session {
                 if object.is_secure() || !resolver.is_local(&object) {
                     resolver.require(&object, Privilege::Ownership)?;
                 }
-                ddl_of(&resolver.objects, &object, qualified)?
+                ddl_of(&resolver.objects, &as_seen(&resolver, &object), qualified)?
             }
             (GetTag, [tag, name, domain]) => {
                 let (tag, tagged) =

@@ -1,0 +1,3 @@
+{{ config(materialized='table', grants={'select': ['public']}) }}
+
+select distinct country from {{ ref('customers') }}
