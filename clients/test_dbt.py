@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import PASSWORD
 from dbt.cli.main import dbtRunner
 from snowflake.connector import DictCursor
+
+from conftest import PASSWORD
 
 
 @pytest.fixture

@@ -44,7 +44,9 @@ def test_write_pandas_creates_appends_and_replaces(connection, cursor):
         ({"overwrite": True}, 3),
         ({"overwrite": True, "auto_create_table": True}, 3),
     ]:
-        succeeded, _, rows, _ = write_pandas(connection, frame, "T", use_logical_type=True, **options)
+        succeeded, _, rows, _ = write_pandas(
+            connection, frame, "T", use_logical_type=True, **options
+        )
         assert (succeeded, rows) == (True, 3)
         assert cursor.execute("SELECT COUNT(*) FROM t").fetchone() == (total,)
     rows = cursor.execute("SELECT * FROM t ORDER BY id").fetchall()

@@ -7,12 +7,13 @@ from datetime import datetime
 from ipaddress import ip_address
 
 import pytest
-from conftest import PASSWORD, serving
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from snowflake.connector.errors import Error
+
+from conftest import PASSWORD, serving
 
 
 def key_pair():
@@ -56,7 +57,16 @@ def test_tls_needs_a_certificate_that_is_trusted(tmp_path):
     key_file.write_bytes(key.private_bytes(pem, forms.PrivateFormat.PKCS8, forms.NoEncryption()))
     with serving(tmp_path, "--tls-cert", certificate, "--tls-key", key_file) as server:
         url = f"https://127.0.0.1:{server.port}"
-        sql = [os.environ["FRESHET_BIN"], "sql", "--url", url, "--format", "csv", "-c", "SELECT 7 a"]
+        sql = [
+            os.environ["FRESHET_BIN"],
+            "sql",
+            "--url",
+            url,
+            "--format",
+            "csv",
+            "-c",
+            "SELECT 7 a",
+        ]
         how = {"env": {"FRESHET_PASSWORD": PASSWORD}, "capture_output": True, "text": True}
         assert subprocess.run([*sql, "--ca-file", certificate], **how).stdout == "A\n7\n"
         assert "certificate" in subprocess.run(sql, **how).stderr

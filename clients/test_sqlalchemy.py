@@ -5,13 +5,16 @@ from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
-from conftest import PASSWORD
 from sqlalchemy import orm
+
+from conftest import PASSWORD
 
 
 @pytest.fixture
 def engine(server, database):
-    url = sa.URL.create("snowflake", "admin", PASSWORD, "127.0.0.1", server.port, f"{database}/public")
+    url = sa.URL.create(
+        "snowflake", "admin", PASSWORD, "127.0.0.1", server.port, f"{database}/public"
+    )
     opened = sa.create_engine(url, connect_args={"account": "test", "protocol": "http"})
     yield opened
     opened.dispose()
