@@ -24,8 +24,9 @@ fn run_and_compare(script: &str) -> Client {
 
 #[test]
 fn each_example_gives_the_rows_that_it_shows_and_refreshes_incrementally() {
-    for example in fs::read_dir("../../examples").unwrap() {
-        let script = fs::read_to_string(example.unwrap().path()).unwrap();
+    let paths = fs::read_dir("../../examples").unwrap().map(|entry| entry.unwrap().path());
+    for example in paths.filter(|path| path.is_file()) {
+        let script = fs::read_to_string(example).unwrap();
         with_stack(|| {
             let history = "TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY())";
             let actions = run_and_compare(&script).run(&format!(
