@@ -1,6 +1,6 @@
 //! Everything that is kept about segments, within a budget. Any of it can be made again.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -18,7 +18,6 @@ use crate::{CacheBudget, Layout};
 const MAX_MAPPED_BLOCKS: u64 = 32_000;
 const MAX_MAPPED_INDEXES: u64 = 8000;
 const RECENTLY_DEPARTED: usize = 128;
-const REMEMBERED_DEPARTED: usize = 64 * RECENTLY_DEPARTED;
 
 /// With [`Layout::index_name`].
 type IndexKey = (SegmentId, [u64; 2]);
@@ -30,14 +29,8 @@ pub struct Caches {
     pub mapped_indexes: Cache<IndexKey, Index>,
     /// By segment, row group and column.
     pub blocks: Cache<(SegmentId, usize, ColumnId), Block>,
-    departed: Mutex<Departed>,
-}
-
-/// Each list has the oldest first.
-#[derive(Default)]
-struct Departed {
-    recent: Vec<SegmentId>,
-    forgotten: VecDeque<SegmentId>,
+    /// Oldest first.
+    departed: Mutex<Vec<SegmentId>>,
 }
 
 impl Caches {
@@ -54,29 +47,20 @@ impl Caches {
 
     pub fn forget(&self, ids: &HashSet<SegmentId>) {
         self.footers.entries.retain(|id, _| !ids.contains(id));
-        self.forget_inline(ids);
+        self.inline_rows.entries.retain(|id, _| !ids.contains(id));
+        self.inline_indexes.entries.retain(|(id, _), _| !ids.contains(id));
         self.mapped_indexes.entries.retain(|(id, _), _| !ids.contains(id));
         self.blocks.entries.retain(|(id, ..), _| !ids.contains(id));
     }
 
-    fn forget_inline(&self, ids: &HashSet<SegmentId>) {
-        self.inline_rows.entries.retain(|id, _| !ids.contains(id));
-        self.inline_indexes.entries.retain(|(id, _), _| !ids.contains(id));
-    }
-
     /// These have left their tables. Readers of the change still want them for a little while.
     pub fn note_departed(&self, ids: impl Iterator<Item = SegmentId>) {
-        let Departed { recent, forgotten } = &mut *self.departed.lock();
-        recent.extend(ids);
-        if recent.len() < 2 * RECENTLY_DEPARTED {
-            return;
+        let mut departed = self.departed.lock();
+        departed.extend(ids);
+        if departed.len() >= 2 * RECENTLY_DEPARTED {
+            let older = ..departed.len() - RECENTLY_DEPARTED;
+            self.forget(&departed.drain(older).collect());
         }
-        let older = Vec::from_iter(recent.drain(..recent.len() - RECENTLY_DEPARTED));
-        self.forget(&older.iter().copied().collect());
-        // Under many small commits, a refresh brings back some that were forgotten before it began.
-        self.forget_inline(&forgotten.iter().copied().collect());
-        forgotten.extend(older);
-        forgotten.drain(..forgotten.len().saturating_sub(REMEMBERED_DEPARTED));
     }
 }
 
@@ -122,30 +106,5 @@ struct StatedWeight;
 impl<K, V> Weighter<K, (V, u64)> for StatedWeight {
     fn weight(&self, _: &K, (_, weight): &(V, u64)) -> u64 {
         *weight
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_departed_segment_that_is_read_again_is_forgotten_again() {
-        let caches = Caches::new(CacheBudget { memory_bytes: 1 << 30, disk_bytes: 1 << 30 });
-        let rows = || {
-            (
-                Layout::new(Vec::new()),
-                RecordBatch::new_empty(Arc::new(datafusion::arrow::datatypes::Schema::empty())),
-            )
-        };
-        let (live, gone) = (SegmentId(-1), SegmentId(0));
-        caches.inline_rows.insert(live, rows(), 1);
-        for round in 0..3 {
-            caches.inline_rows.insert(gone, rows(), 1);
-            caches.note_departed((round * 300..(round + 1) * 300).map(SegmentId));
-            assert!(
-                caches.inline_rows.get(&gone).is_none() && caches.inline_rows.get(&live).is_some()
-            );
-        }
     }
 }
