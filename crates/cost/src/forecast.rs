@@ -101,6 +101,14 @@ impl Rhythm {
     }
 }
 
+/// Of `runs`, the one that a run at `then` takes after: the last before it. But habits tend to
+/// change on the hour, so one of the same hour is preferred, even if it is later.
+fn precedent<T>(runs: &[(Timestamp, T)], then: Timestamp) -> Option<&(Timestamp, T)> {
+    let (earlier, later) = runs.split_at(runs.partition_point(|(at, _)| *at <= then));
+    let mut neighbours = earlier.last().into_iter().chain(later.first());
+    neighbours.find(|(at, _)| at.floor(HOUR) == then.floor(HOUR)).or(earlier.last()).or(runs.last())
+}
+
 #[derive(Clone, Copy)]
 struct Job {
     warehouse: ObjectId,
@@ -247,8 +255,7 @@ impl<'a> Future<'a> {
         let (start, mut at) = (model.window.start, now);
         let then = Timestamp(start.0 + (now.0 - start.0).rem_euclid(model.window.end.0 - start.0));
         for runs in &model.tasks[place].habits {
-            let earlier = &runs[..runs.partition_point(|(at, _)| *at <= then)];
-            if let Some((_, Some(step))) = earlier.last().or(runs.last()) {
+            if let Some((_, Some(step))) = precedent(runs, then) {
                 self.plan(at, Event::Once(step));
                 at = at + step.duration;
             }
@@ -357,5 +364,18 @@ impl<'a> Future<'a> {
             }
         }
         self.due = self.next_due(false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_takes_after_one_of_its_hour_or_else_the_last_before() {
+        let at = |minutes: i64| Timestamp(minutes * 60_000_000);
+        let runs = [(at(110), 'a'), (at(157), 'b'), (at(400), 'c')];
+        let found = [10, 70, 115, 125, 170, 300].map(|it| precedent(&runs, at(it)).unwrap().1);
+        assert_eq!(found, ['c', 'a', 'a', 'b', 'b', 'b']);
     }
 }
