@@ -4,6 +4,7 @@
 //! does. It travels through DataFusion and Arrow as [`Error::boxed`] and comes back unchanged.
 
 use std::any::Any;
+use std::path::Path;
 use std::{fmt, io, iter};
 
 use crate::Code;
@@ -47,6 +48,14 @@ impl Error {
 
     pub fn unsupported(feature: impl fmt::Display) -> Self {
         Self::compilation(Code::UNSUPPORTED, format!("Unsupported feature '{feature}'."))
+    }
+
+    pub fn no_such_file(path: &Path, why: impl fmt::Display) -> Self {
+        Self::new(Code::NO_SUCH_FILE, format!("File '{}' was not found: {why}", path.display()))
+    }
+
+    pub fn unbound(variable: usize) -> Self {
+        Self::compilation(Code::UNBOUND, format!("Bind variable :{variable} not set."))
     }
 
     pub fn not_permitted(message: impl fmt::Display) -> Self {

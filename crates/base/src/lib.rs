@@ -10,6 +10,7 @@ mod interrupt;
 mod name;
 mod options;
 mod privilege;
+mod registry;
 mod sizes;
 mod time;
 
@@ -23,6 +24,7 @@ pub use options::{
     ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag,
 };
 pub use privilege::{Privilege, SecondaryRoles, system_role};
+pub use registry::Registry;
 pub use sizes::Sizes;
 pub use time::{Clock, Timestamp, days};
 

@@ -1,12 +1,11 @@
 //! The results of earlier statements, for RESULT_SCAN and for clients that fetch them later.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::collections::VecDeque;
+use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectId, QueryId, Result};
+use freshet_base::{Code, Error, ObjectId, QueryId, Registry, Result};
 use freshet_catalog::{Resolver, Rights};
 use freshet_dialect::Argument;
-use parking_lot::Mutex;
 
 use crate::QueryResult;
 use crate::environment::View;
@@ -41,28 +40,14 @@ pub struct Kept {
     pub id: QueryId,
     pub result: QueryResult,
     owner: Identity,
-    registry: Results,
 }
 
-impl Drop for Kept {
-    fn drop(&mut self) {
-        self.registry.0.lock().remove(&self.id);
-    }
-}
-
-/// All that anybody still holds.
-#[derive(Clone, Default)]
-pub(crate) struct Results(Arc<Mutex<HashMap<QueryId, Weak<Kept>>>>);
+#[derive(Default)]
+pub(crate) struct Results(Registry<QueryId, Kept>);
 
 impl Results {
     pub fn register(&self, id: QueryId, owner: Identity, result: QueryResult) -> Arc<Kept> {
-        let kept = Arc::new(Kept { id, result, owner, registry: self.clone() });
-        self.0.lock().insert(id, Arc::downgrade(&kept));
-        kept
-    }
-
-    fn get(&self, id: QueryId) -> Option<Arc<Kept>> {
-        self.0.lock().get(&id)?.upgrade()
+        self.0.register(id, Kept { id, result, owner })
     }
 }
 
@@ -84,8 +69,8 @@ impl<T> Recent<T> {
     const MOST_ITEMS: usize = 1000;
     const MOST_BYTES: [usize; 2] = [64 << 20, 16 << 30];
 
-    pub fn push(&mut self, item: T, results: &[QueryResult]) {
-        let sizes = results.iter().map(QueryResult::bytes_in_memory_and_on_disk);
+    pub fn push(&mut self, item: T, results: &[Arc<Kept>]) {
+        let sizes = results.iter().map(|it| it.result.bytes_in_memory_and_on_disk());
         let bytes = sizes.fold([0; 2], |[memory, disk], more| [memory + more[0], disk + more[1]]);
         self.bytes = [0, 1].map(|place| self.bytes[place] + bytes[place]);
         while (self.items.len() >= Self::MOST_ITEMS
@@ -118,7 +103,7 @@ impl View<'_> {
         let wanted = wanted.unwrap_or_else(|| "NULL".into());
         let found = QueryId::try_from(wanted.clone())
             .ok()
-            .and_then(|id| self.session.services.results.get(id));
+            .and_then(|id| self.session.services.results.0.get(&id));
         let found =
             found.filter(|kept| Identity::of(self.resolver.outermost()).covers(&kept.owner));
         found.map(|kept| kept.result.clone()).ok_or_else(|| {

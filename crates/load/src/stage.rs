@@ -97,7 +97,9 @@ impl StageFolder {
             folders.retain(|(folder, _)| folder.is_dir());
         }
         while let Some((folder, start)) = folders.pop() {
-            for entry in fs::read_dir(&folder).map_err(|error| not_found(&folder, error))? {
+            for entry in
+                fs::read_dir(&folder).map_err(|error| Error::no_such_file(&folder, error))?
+            {
                 let entry = entry?;
                 if !entry.file_name().to_string_lossy().starts_with(start)
                     || is_partial(&entry.path())
@@ -162,9 +164,9 @@ fn relative(path: &str) -> Result<PathBuf> {
 impl StagedFile {
     /// A file that is in no stage.
     pub fn local(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path).map_err(|error| not_found(path, error))?;
+        let metadata = fs::metadata(path).map_err(|error| Error::no_such_file(path, error))?;
         let name = path.file_name().filter(|_| metadata.is_file());
-        let name = name.ok_or_else(|| not_found(path, "it is not a regular file"))?;
+        let name = name.ok_or_else(|| Error::no_such_file(path, "it is not a regular file"))?;
         Ok(Self {
             path: path.to_owned(),
             name: name.to_string_lossy().into_owned(),
@@ -214,9 +216,4 @@ impl StagedFile {
     pub(crate) fn unreadable(&self, why: impl Display) -> Error {
         Error::new(Code::BAD_FILE, format!("Cannot load '{}': {why}.", self.url))
     }
-}
-
-pub(crate) fn not_found(path: &Path, why: impl Display) -> Error {
-    let message = format!("File '{}' was not found: {why}", path.display());
-    Error::new(Code::NO_SUCH_FILE, message)
 }

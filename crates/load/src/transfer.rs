@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, io, path};
 
-use freshet_base::Result;
+use freshet_base::{Error, Result};
 use freshet_syntax::Put;
 
 use crate::compression::{Compression, PARQUET_START};
 use crate::new_file::NewFile;
 use crate::options::invalid;
-use crate::stage::not_found;
+
 use crate::{StageFolder, StagedFile};
 
 pub struct Upload {
@@ -31,7 +31,7 @@ impl StageFolder {
         }
         paths.retain(|path| path.is_file());
         if paths.is_empty() {
-            return Err(not_found(&pattern, "no file has that name"));
+            return Err(Error::no_such_file(&pattern, "no file has that name"));
         }
         paths.iter().map(|path| self.upload(StagedFile::local(path)?, put)).collect()
     }

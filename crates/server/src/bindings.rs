@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use freshet_base::{Code, Error, Result};
+use freshet_base::{Error, Result};
 use freshet_syntax::Bound;
 use freshet_types::temporal::{MICROS_PER_DAY, MICROS_PER_SECOND, to_civil};
 use serde::Deserialize;
@@ -24,8 +24,7 @@ pub struct Binding {
 pub fn rows(mut bindings: HashMap<String, Binding>) -> Result<Vec<Vec<Bound>>> {
     let mut rows: Vec<Vec<Bound>> = Vec::new();
     for number in 1..=bindings.len() {
-        let unset =
-            || Error::compilation(Code::UNBOUND, format!("Bind variable :{number} not set."));
+        let unset = || Error::unbound(number);
         let Binding { kind, value } = bindings.remove(&number.to_string()).ok_or_else(unset)?;
         let values = match value {
             Json::Array(values) => values,

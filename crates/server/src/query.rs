@@ -1,12 +1,11 @@
 //! A statement that a client has sent, from its start until its result is let go.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use freshet_base::{Code, Error, Interrupt, QueryId, Result};
-use freshet_engine::{Answer, Identity, QueryResult, Recent, Request, SessionState};
-use freshet_syntax::{Splitter, bind_count};
+use freshet_base::{Code, Error, Interrupt, QueryId, Registry, Result};
+use freshet_engine::{Answer, Identity, Kept, Recent, Request, SessionState};
+use freshet_syntax::{FileStatement, Splitter, Statement, bind_count, parse_statement};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -31,7 +30,6 @@ pub struct Query {
     client: Weak<Client>,
     owner: Identity,
     outcome: watch::Sender<Option<Arc<Outcome>>>,
-    registry: Registry,
 }
 
 pub enum Outcome {
@@ -52,18 +50,16 @@ pub struct Answered {
 
 impl Outcome {
     pub fn has_chunks(&self) -> bool {
-        self.any(&|it| it.layout.has_chunks())
+        let Self::Answered(it) = self else { return false };
+        it.layout.has_chunks()
+            || it.parts.iter().filter_map(|part| part.outcome()).any(|part| part.has_chunks())
     }
 
-    fn any(&self, test: &dyn Fn(&Answered) -> bool) -> bool {
-        matches!(self, Self::Answered(it) if test(it) || it.parts.iter().filter_map(|part| part.outcome()).any(|part| part.any(test)))
-    }
-
-    pub fn results(&self) -> Vec<QueryResult> {
+    pub fn results(&self) -> Vec<Arc<Kept>> {
         let Self::Answered(it) = self else { return Vec::new() };
         let of_parts =
             it.parts.iter().filter_map(|part| part.outcome()).flat_map(|part| part.results());
-        of_parts.chain([it.answer.kept.result.clone()]).collect()
+        of_parts.chain([it.answer.kept.clone()]).collect()
     }
 }
 
@@ -80,18 +76,9 @@ impl Query {
     }
 }
 
-impl Drop for Query {
-    fn drop(&mut self) {
-        self.registry.lock().remove(&self.id);
-    }
-}
-
-type Registry = Arc<Mutex<HashMap<QueryId, Weak<Query>>>>;
-
 #[derive(Default)]
 pub struct Queries {
-    /// All that anybody still holds.
-    registry: Registry,
+    registry: Registry<QueryId, Query>,
     /// Those that are asynchronous or have chunks, for either can be fetched from elsewhere.
     lasting: Mutex<Lasting>,
 }
@@ -112,20 +99,14 @@ impl Queries {
         owner: Identity,
         is_detached: bool,
     ) -> Result<Arc<Query>> {
-        let (client, key, outcome, registry) = (
-            Arc::downgrade(client),
-            Token::random()?,
-            watch::Sender::new(None),
-            self.registry.clone(),
-        );
-        let query =
-            Arc::new(Query { id, interrupt, is_detached, key, client, owner, outcome, registry });
-        self.registry.lock().insert(id, Arc::downgrade(&query));
-        Ok(query)
+        let (client, key, outcome) =
+            (Arc::downgrade(client), Token::random()?, watch::Sender::new(None));
+        let query = Query { id, interrupt, is_detached, key, client, owner, outcome };
+        Ok(self.registry.register(id, query))
     }
 
     pub fn get(&self, id: QueryId) -> Option<Arc<Query>> {
-        self.registry.lock().get(&id)?.upgrade()
+        self.registry.get(&id)
     }
 
     /// One that is somebody else's is not told from one that never was.
@@ -237,6 +218,10 @@ fn answer(state: &State, client: &Arc<Client>, request: &Request) -> Result<Answ
     if count == 1 {
         return answer_one(client, request);
     }
+    let among_several = || Error::unsupported("PUT or GET among several statements");
+    if statements.iter().any(|it| it.sql.as_deref().is_ok_and(moves_files)) {
+        return Err(among_several());
+    }
     if request.describe_only || request.bindings.len() > 1 {
         return Err(Error::unsupported(
             "describing several statements at once, or array binds for them",
@@ -265,7 +250,7 @@ fn answer(state: &State, client: &Arc<Client>, request: &Request) -> Result<Answ
         let answered = answer_one(client, &part)
             .map_err(|error| error.context(format!("Statement {} of {count}", parts.len() + 1)))?;
         if answered.answer.transfer.is_some() {
-            return Err(Error::unsupported("PUT or GET among several statements"));
+            return Err(among_several());
         }
         query.outcome.send_replace(Some(Arc::new(Outcome::Answered(answered.into()))));
         parts.push(query);
@@ -274,6 +259,11 @@ fn answer(state: &State, client: &Arc<Client>, request: &Request) -> Result<Answ
         parts,
         ..laid_out(client, request, client.connection.conclude_several(request.id)?)?
     })
+}
+
+/// One that has variables does not show it until it runs.
+fn moves_files(sql: &str) -> bool {
+    matches!(parse_statement(sql, &|name| Err(Error::unsupported(name))), Ok(Statement::File(it)) if matches!(*it, FileStatement::Put(_) | FileStatement::Get { .. }))
 }
 
 fn answer_one(client: &Client, request: &Request) -> Result<Answered> {

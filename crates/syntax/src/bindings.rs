@@ -1,7 +1,7 @@
 //! Bind variables. Each `?` or `:n` becomes the tokens of a literal, so a value can stand wherever
 //! a literal can, and can never be read as SQL.
 
-use freshet_base::{Code, Error, Result};
+use freshet_base::{Error, Result};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,8 +83,7 @@ pub(crate) fn bind(
 ) -> Result<Vec<TokenWithSpan>> {
     let (mut bound, mut copied) = (Vec::with_capacity(tokens.len()), 0);
     for &Variable { start, length, number } in variables {
-        let unset =
-            || Error::compilation(Code::UNBOUND, format!("Bind variable :{number} not set."));
+        let unset = || Error::unbound(number);
         let value = number.checked_sub(1).and_then(|place| values.get(place)).ok_or_else(unset)?;
         bound.extend_from_slice(&tokens[copied..start]);
         bound.extend(

@@ -114,12 +114,7 @@ impl Remote {
     }
 
     pub fn load(&mut self, file: &Path, request: &LoadRequest) -> Result<LoadReport, Refusal> {
-        let unreadable = |why: &dyn fmt::Display| {
-            Error::new(
-                Code::NO_SUCH_FILE,
-                format!("File '{}' was not found: {why}", file.display()),
-            )
-        };
+        let unreadable = |why: &dyn fmt::Display| Error::no_such_file(file, why);
         let opened = File::open(file).map_err(|error| unreadable(&error))?;
         if !file.is_file() {
             return Err(unreadable(&"it is not a regular file").into());
