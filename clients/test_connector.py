@@ -111,6 +111,9 @@ def test_several_statements_in_one_request(cursor):
     cursor.execute(script, num_statements=3)
     assert [cursor.nextset().fetchall() for _ in range(2)] == [[(2,)], [(3,)]]
     assert cursor.nextset() is None
+    with pytest.raises(Error, match="PUT or GET among several"):
+        cursor.execute("DELETE FROM t; GET @~ file:///nowhere", num_statements=2)
+    assert cursor.execute("SELECT COUNT(*) FROM t").fetchall() == [(2,)]
 
 
 def test_an_asynchronous_result_can_be_fetched_elsewhere(server, cursor):

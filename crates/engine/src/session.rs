@@ -154,7 +154,7 @@ impl Session {
             column.sql_type = column.sql_type.in_zone(self.context.time_zone);
         }
         let kept = self.services.results.register(id, owner, result);
-        self.results.lock().push(kept.clone(), std::slice::from_ref(&kept.result));
+        self.results.lock().push(kept.clone(), std::slice::from_ref(&kept));
         Ok(kept)
     }
 

@@ -16,13 +16,11 @@ use crate::bindings::{self, Binding};
 use crate::query::{self, Outcome, Query};
 use crate::sessions::discard;
 use crate::state::{Shared, State};
-use crate::wire::{
-    Caller, Refusal, Reply, bad_request, json_response, read_json, settings, success,
-};
+use crate::wire::{Caller, Refusal, Reply, json_response, read_json, settings, success};
 use crate::{results, transfers};
 
 const BODY_LIMIT: usize = 128 << 20;
-const LONGEST_REQUEST_ID: usize = 128;
+
 /// Less than any driver waits for a reply. After it, the driver is told to ask again.
 const HOLD: Duration = Duration::from_secs(30);
 const STILL_RUNNING: &str = "333333";
@@ -53,11 +51,6 @@ pub async fn submit(
     body: Body,
 ) -> Reply {
     let sent: Submission = read_json(&headers, body, BODY_LIMIT).await?;
-    if request_id.as_ref().is_some_and(|id| id.len() > LONGEST_REQUEST_ID) {
-        return Err(
-            bad_request(format!("a requestId has at most {LONGEST_REQUEST_ID} bytes")).into()
-        );
-    }
     if sent.bind_stage.is_some() {
         return Err(Error::unsupported("bind values on a stage").into());
     }
