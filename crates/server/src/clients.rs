@@ -9,6 +9,7 @@ use axum::extract::connect_info::Connected;
 use freshet_base::{Code, Error, QueryId, Result};
 use freshet_engine::{Connection, Recent};
 use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Config;
 use crate::query::{Outcome, Query};
@@ -76,9 +77,8 @@ pub struct Activity {
     tokens: VecDeque<(Token, Instant)>,
     last_seen: Instant,
     lines: Vec<Weak<SocketAddr>>,
-    /// By the client's own id for the request.
-    requests: HashMap<String, QueryId>,
-    request_order: VecDeque<String>,
+    /// Oldest first, each with the hash of the client's own id for it.
+    requests: VecDeque<(u128, QueryId)>,
     running: HashMap<QueryId, Arc<Query>>,
     /// Small results have a list of their own, so that they push out none that is being fetched.
     ended: [Recent<Arc<Query>>; 2],
@@ -86,19 +86,17 @@ pub struct Activity {
 
 impl Activity {
     pub fn query_of(&self, request: &str) -> Option<QueryId> {
-        self.requests.get(request).copied()
+        let wanted = xxh3_128(request.as_bytes());
+        self.requests.iter().find(|(hash, _)| *hash == wanted).map(|&(_, query)| query)
     }
 
     pub fn begin(&mut self, request: Option<&str>, query: &Arc<Query>) {
         self.running.insert(query.id, query.clone());
         let Some(request) = request else { return };
-        self.requests.insert(request.to_owned(), query.id);
-        self.request_order.push_back(request.to_owned());
-        if self.request_order.len() > REMEMBERED_REQUESTS
-            && let Some(oldest) = self.request_order.pop_front()
-        {
-            self.requests.remove(&oldest);
+        if self.requests.len() == REMEMBERED_REQUESTS {
+            self.requests.pop_front();
         }
+        self.requests.push_back((xxh3_128(request.as_bytes()), query.id));
     }
 
     pub fn finish(&mut self, query: &Arc<Query>, outcome: &Outcome) {
@@ -153,16 +151,9 @@ fn gone() -> Error {
 
 impl Clients {
     pub fn admit(&self, connection: Connection, driver: Driver) -> Result<Arc<Client>> {
-        let (tokens, lines, requests, request_order, running, ended) = Default::default();
-        let activity = Activity {
-            tokens,
-            last_seen: Instant::now(),
-            lines,
-            requests,
-            request_order,
-            running,
-            ended,
-        };
+        let (tokens, lines, requests, running, ended) = Default::default();
+        let activity =
+            Activity { tokens, last_seen: Instant::now(), lines, requests, running, ended };
         let client = Arc::new(Client {
             connection,
             driver,
