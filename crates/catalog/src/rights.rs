@@ -48,6 +48,11 @@ pub struct Rights {
 }
 
 impl Objects {
+    fn role_names(&self, grantees: &BTreeSet<ObjectId>) -> BTreeSet<Name> {
+        let objects = grantees.iter().filter_map(|&id| self.get(id));
+        objects.filter(|it| it.kind() == ObjectKind::Role).map(|role| role.name.clone()).collect()
+    }
+
     /// `grantees`, PUBLIC, and every role that one of them has, directly or not.
     pub fn with_inherited(
         &self,
@@ -81,12 +86,8 @@ impl Rights {
             SecondaryRoles::Named(roles) => roles.iter().filter_map(usable).collect(),
         };
         let grantees = objects.with_inherited(*account, usable(role).into_iter().chain(secondary));
-        let roles = grantees
-            .iter()
-            .filter_map(|&id| objects.get(id))
-            .filter(|it| it.kind() == ObjectKind::Role);
         Self {
-            roles: roles.map(|role| role.name.clone()).collect(),
+            roles: objects.role_names(&grantees),
             grantees,
             available: available.unwrap_or_default(),
             ..Self::default()
@@ -120,6 +121,11 @@ impl Resolver {
         role.is_some_and(|it| {
             self.rights.available.contains(&it.id) || self.rights.grantees.contains(&it.id)
         })
+    }
+
+    /// The roles that the user has, directly or not.
+    pub fn available_roles(&self) -> BTreeSet<Name> {
+        self.objects.role_names(&self.rights.available)
     }
 
     pub fn is_local(&self, object: &Object) -> bool {

@@ -210,6 +210,8 @@ pub struct Context {
     pub role: Name,
     /// The primary and the secondary ones, with all that they inherit.
     pub roles: Vec<Name>,
+    /// All that the user has, active or not.
+    pub available_roles: Vec<Name>,
     pub session: Option<ObjectId>,
     pub database: Option<Name>,
     pub schema: Option<Name>,

@@ -115,9 +115,10 @@ impl Session {
     }
 
     pub(crate) fn update_context(&mut self) {
-        let roles = self.resolver().rights.roles.iter().cloned().collect();
+        let resolver = self.resolver();
         let context = Arc::make_mut(&mut self.context);
-        context.roles = roles;
+        context.roles = resolver.rights.roles.iter().cloned().collect();
+        context.available_roles = resolver.available_roles().into_iter().collect();
         context.now = self.services.clock().now();
         context.role = self.principal.role.clone();
         context.database = self.namespace.database.clone();

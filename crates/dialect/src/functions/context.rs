@@ -32,6 +32,11 @@ pub const FUNCTIONS: &[Function] = &[
     function(&["CURRENT_WAREHOUSE"], 0..=0, |call| name(call.context.warehouse.as_ref()))
         .depending_on(Session),
     function(&["CURRENT_ROLE"], 0..=0, |call| name(Some(&call.context.role))).depending_on(Session),
+    function(&["CURRENT_AVAILABLE_ROLES"], 0..=0, |call| {
+        let roles = Vec::from_iter(call.context.available_roles.iter().map(Name::as_str));
+        Ok(Typed::text(Some(&serde_json::to_string(&roles)?)))
+    })
+    .depending_on(Session),
     function(&["CURRENT_USER"], 0..=0, |call| name(Some(&call.context.user))).depending_on(Session),
     function(&["CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME"], 0..=0, |call| {
         name(Some(&call.context.account))
