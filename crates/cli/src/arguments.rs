@@ -7,10 +7,12 @@ use clap::value_parser;
 use clap::{Args, Parser, Subcommand};
 use freshet_base::Timestamp;
 use freshet_engine::Options;
+use freshet_server::Config;
 use freshet_syntax::{DateOrder, DecimalMark, Hints};
 
 use crate::output::Format;
 
+const ADDRESS: &str = "127.0.0.1:8460";
 const LEAST_MEMORY: u64 = 16 << 20;
 
 /// Dynamic tables on your own machine: write a query, and Freshet keeps its result fresh.
@@ -24,7 +26,8 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Watch a sample pipeline follow a live feed for 20 seconds
-    Demo,
+    #[command(after_help = "Example: freshet demo --serve")]
+    Demo(Demo),
     /// Run SQL from files, from -c, from a pipe, or at a prompt
     #[command(
         after_help = "Example: freshet sql --data ./store pipeline.sql -c 'SELECT * FROM revenue'"
@@ -33,7 +36,7 @@ pub enum Command {
     /// Load a CSV, JSON or Parquet file into a table, which is created if it is missing
     #[command(after_help = "Example: freshet load orders.csv --table orders --data ./store")]
     Load(Load),
-    /// Serve a store to Snowflake's drivers, dbt and `freshet sql --url`
+    /// Serve a store to the web console, Snowflake's drivers, dbt and `freshet sql --url`
     #[command(after_help = "Example: FRESHET_ADMIN_PASSWORD=... freshet serve --data ./store")]
     Serve(Serve),
     /// Show what a store's pipelines cost under Snowflake's billing rules, and how to cut that
@@ -44,6 +47,16 @@ pub enum Command {
     Backup(Backup),
     /// Verify a store's catalog and checksums, and name the tables that damage affects
     Check(Check),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Watch it in the web console instead, until Ctrl-C
+    #[arg(long)]
+    pub serve: bool,
+    /// The address and port; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", requires = "serve", default_value = ADDRESS, value_parser = parse_address)]
+    pub listen: SocketAddr,
 }
 
 #[derive(Args)]
@@ -209,7 +222,7 @@ pub struct Serve {
     pub store: Store,
 
     /// The address and port; port 0 takes a free one
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8460", value_parser = parse_address)]
+    #[arg(long, value_name = "ADDRESS", default_value = ADDRESS, value_parser = parse_address)]
     pub listen: SocketAddr,
 
     /// A folder of this machine that SQL may read and write; may be repeated [default: none]
@@ -225,15 +238,15 @@ pub struct Serve {
     pub tls_key: Option<PathBuf>,
 
     /// End a session that has been silent for so long
-    #[arg(long, value_name = "SECONDS", default_value_t = 14_400, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = Config::IDLE_TIMEOUT_SECONDS, value_parser = value_parser!(u32).range(1..))]
     pub idle_timeout: u32,
 
     /// End it sooner if its client has hung up and another waits for its locks
-    #[arg(long, value_name = "SECONDS", default_value_t = 10)]
+    #[arg(long, value_name = "SECONDS", default_value_t = Config::ABANDON_AFTER_SECONDS)]
     pub abandon_after: u32,
 
     /// How long a session token holds until its client must renew it
-    #[arg(long, value_name = "SECONDS", default_value_t = 3600, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = Config::TOKEN_LIFETIME_SECONDS, value_parser = value_parser!(u32).range(1..))]
     pub token_lifetime: u32,
 }
 

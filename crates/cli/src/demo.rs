@@ -4,15 +4,20 @@
 //! shows is the scheduler's.
 
 use std::collections::HashSet;
-use std::io::Write;
+use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::ops::Range;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use freshet_base::Result;
+use freshet_base::{Result, STACK_BYTES};
 use freshet_engine::{Engine, Options, Session};
+use freshet_server::{Config, Server};
 use freshet_syntax::Splitter;
 
 use crate::Failure;
+use crate::serve::set_first_password;
 
 const PIPELINE: &str = include_str!("demo.sql");
 const FIRST_ORDERS: u64 = 100_000;
@@ -33,13 +38,14 @@ const HISTORY: &str = "
 
 const NEXT: &str = "\
 Try it yourself:
+  freshet demo --serve          the same pipeline in the web console
   freshet sql --data ./store    a prompt on a store that stays; paste the statements above
   freshet sql --help            scripts, pipes, and a week of a pipeline in seconds
 In a checkout, write `cargo run --` for `freshet`. The SQL is described in docs/sql.md.";
 
 pub fn run(out: &mut impl Write) -> Result<(), Failure> {
     let engine = Engine::open(Options::default())?;
-    let mut demo = Demo { session: engine.session()?, orders: FIRST_ORDERS, shown: HashSet::new() };
+    let mut demo = Demo::new(&engine)?;
     writeln!(out, "{PIPELINE}")?;
     demo.set_up()?;
     writeln!(
@@ -66,7 +72,7 @@ pub fn run(out: &mut impl Write) -> Result<(), Failure> {
             demo.feed()?;
         }
         demo.new_refreshes()?.iter().try_for_each(|refresh| writeln!(out, "{refresh}"))?;
-        std::thread::sleep(TICK);
+        thread::sleep(TICK);
     }
 
     writeln!(out, "\nSELECT * FROM top_regions ORDER BY revenue DESC;")?;
@@ -74,6 +80,32 @@ pub fn run(out: &mut impl Write) -> Result<(), Failure> {
         writeln!(out, "  {:<8} {:>7} orders {:>14}", row[0], row[1], row[2])?;
     }
     Ok(writeln!(out, "\n{NEXT}")?)
+}
+
+/// The same pipeline and feed behind the console, until a signal comes.
+pub fn serve(listen: SocketAddr) -> Result<(), Failure> {
+    let engine = Engine::open(Options { allowed_folders: Some(Vec::new()), ..Options::default() })?;
+    let server = Server::bind(engine, Config::plain(listen))?;
+    let mut demo = Demo::new(server.engine())?;
+    demo.set_up()?;
+    set_first_password(server.engine())?;
+    writeln!(
+        io::stdout(),
+        "Sign in as ADMIN, and press Ctrl-C here to stop. The console is at {}",
+        server.url()?
+    )?;
+    let (keep_feeding, stopped) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || {
+            while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                // A visitor may have dropped the table, and may bring it back.
+                let _ = demo.feed();
+            }
+        })?;
+        let served = server.run();
+        drop(keep_feeding);
+        Ok(served?)
+    })
 }
 
 struct Demo {
@@ -84,6 +116,10 @@ struct Demo {
 }
 
 impl Demo {
+    fn new(engine: &Engine) -> Result<Self> {
+        Ok(Self { session: engine.session()?, orders: FIRST_ORDERS, shown: HashSet::new() })
+    }
+
     fn set_up(&mut self) -> Result<()> {
         let mut statements = Splitter::default().push(PIPELINE.as_bytes()).into_iter();
         let mut run = |session: &mut Session, count| {

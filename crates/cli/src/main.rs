@@ -61,7 +61,8 @@ fn main() -> ExitCode {
         _ => log.with_max_level(LevelFilter::WARN).init(),
     }
     let run = move || match command {
-        Command::Demo => demo::run(&mut io::stdout()),
+        Command::Demo(demo) if demo.serve => demo::serve(demo.listen),
+        Command::Demo(_) => demo::run(&mut io::stdout()),
         Command::Sql(sql) if sql.reads_standard_input() && io::stdin().is_terminal() => {
             prompt::run(&sql)
         }

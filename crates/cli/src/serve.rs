@@ -33,20 +33,7 @@ pub fn run(serve: &Serve) -> Result<(), Failure> {
         },
     )?;
 
-    // A password goes to the person who started the server, and never to the log.
-    let (mut out, given) =
-        (io::stdout(), env::var(FIRST_PASSWORD).ok().filter(|it| !it.is_empty()));
-    let password = given.clone().map_or_else(made_up_password, Ok)?;
-    let is_first = server
-        .engine()
-        .set_first_password(&password)
-        .map_err(|error| error.context(FIRST_PASSWORD))?;
-    if is_first && given.is_none() {
-        writeln!(out, "The password of the user ADMIN is {password} and is not shown again.")?;
-    }
-    if !is_first && given.is_some() {
-        tracing::info!("{FIRST_PASSWORD} is passed over, because ADMIN has a password already");
-    }
+    set_first_password(server.engine())?;
     if serve.store.data.is_none() {
         tracing::warn!("this store goes when the server stops, because no --data names one");
     }
@@ -57,8 +44,26 @@ pub fn run(serve: &Serve) -> Result<(), Failure> {
     }
     let url = server.url()?;
     tracing::info!(url, "listening");
-    writeln!(out, "Freshet is listening on {url}")?;
+    writeln!(io::stdout(), "Freshet is listening on {url}")?;
     Ok(server.run()?)
+}
+
+/// A password goes to the person who started the server, and never to the log.
+pub fn set_first_password(engine: &Engine) -> Result<(), Failure> {
+    let given = env::var(FIRST_PASSWORD).ok().filter(|it| !it.is_empty());
+    let password = given.clone().map_or_else(made_up_password, Ok)?;
+    let is_first =
+        engine.set_first_password(&password).map_err(|error| error.context(FIRST_PASSWORD))?;
+    if is_first && given.is_none() {
+        writeln!(
+            io::stdout(),
+            "The password of the user ADMIN is {password} and is not shown again."
+        )?;
+    }
+    if !is_first && given.is_some() {
+        tracing::info!("{FIRST_PASSWORD} is passed over, because ADMIN has a password already");
+    }
+    Ok(())
 }
 
 fn made_up_password() -> Result<String, Error> {

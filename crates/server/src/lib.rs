@@ -5,6 +5,7 @@
 
 mod bindings;
 mod clients;
+mod cross_site;
 mod listener;
 mod load;
 mod metrics;

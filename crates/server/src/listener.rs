@@ -35,6 +35,22 @@ pub struct Config {
     pub abandon_after: Duration,
 }
 
+impl Config {
+    pub const TOKEN_LIFETIME_SECONDS: u32 = 3600;
+    pub const IDLE_TIMEOUT_SECONDS: u32 = 14_400;
+    pub const ABANDON_AFTER_SECONDS: u32 = 10;
+
+    pub fn plain(listen: SocketAddr) -> Self {
+        Self {
+            listen,
+            tls: None,
+            token_lifetime: Duration::from_secs(Self::TOKEN_LIFETIME_SECONDS.into()),
+            idle_timeout: Duration::from_secs(Self::IDLE_TIMEOUT_SECONDS.into()),
+            abandon_after: Duration::from_secs(Self::ABANDON_AFTER_SECONDS.into()),
+        }
+    }
+}
+
 /// PEM files.
 pub struct Tls {
     pub certificate: PathBuf,

@@ -4,8 +4,10 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::middleware;
 use axum::routing::{get, post};
 
+use crate::cross_site;
 use crate::state::State;
 use crate::{load, metrics, queries, results, sessions, transfers};
 
@@ -30,5 +32,7 @@ pub fn router(state: Arc<State>) -> Router {
             get(transfers::download).head(transfers::probe).put(transfers::upload),
         )
         .route("/freshet/load", post(load::load))
+        .merge(freshet_console::router())
+        .layer(middleware::from_fn(cross_site::refuse))
         .with_state(state)
 }

@@ -138,3 +138,21 @@ fn sql_reaches_only_the_allowed_folders() {
     }
     assert_eq!(fs::read_dir(outside).unwrap().count(), 1);
 }
+
+#[test]
+fn a_page_of_another_site_cannot_send_requests() {
+    let served = Served::start(&[]);
+    let admin = served.admin();
+    let status = |headers: &[(&str, &str)]| {
+        admin.send("POST", "/queries/v1/query-request", headers, br#"{"sqlText": "SELECT 1"}"#).0
+    };
+    assert_eq!(status(&[("Sec-Fetch-Site", "cross-site")]), 403);
+    assert_eq!(status(&[("Sec-Fetch-Site", "same-site"), ("Origin", &served.url)]), 403);
+    assert_eq!(status(&[("Origin", "http://elsewhere.example")]), 403);
+    assert_eq!(status(&[("Origin", "null")]), 403);
+    assert_eq!(status(&[("Sec-Fetch-Site", "same-origin")]), 200);
+    assert_eq!(status(&[("Origin", &served.url)]), 200);
+    assert_eq!(status(&[]), 200);
+    // A link to the console works from anywhere.
+    assert_eq!(admin.send("GET", "/", &[("Sec-Fetch-Site", "cross-site")], b"").0, 200);
+}

@@ -1,0 +1,100 @@
+import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
+import { after, before, test } from "node:test";
+import { Stage } from "./stage.js";
+
+let stage;
+before(async () => {
+  // Tokens expire all the time here, so every test renews them.
+  stage = await Stage.start(["serve", "--token-lifetime", "1"]);
+});
+after(() => stage.stop());
+
+async function run(page, sql, button = "Run all") {
+  await page.getByLabel("SQL").fill(sql);
+  await page.press(button);
+}
+
+async function download(page) {
+  const [file] = await Promise.all([page.waitForEvent("download"), page.press("Download CSV")]);
+  return text(await file.createReadStream());
+}
+
+test("a query runs, and one that takes long is cancelled", () =>
+  stage.as("admin", "worksheet", async (page) => {
+    await run(page, "SELECT SYSTEM$WAIT(600); CREATE TABLE never (n INT)");
+    await page.press("Cancel");
+    await page.sees("Cancelled statement 1 of 2");
+    await run(page, "SHOW TABLES LIKE 'never'");
+    await page.sees("0 rows in");
+
+    await page
+      .getByLabel("SQL")
+      .fill("SELECT 1 / 0;\n-- a; b\nSELECT 6 * 7 AS \"a;b\", NULL AS nothing, $$;$$, 'it''s;\\';'");
+    await page.keyboard.press("Control+Enter");
+    await page.sees("1 row in");
+    assert.deepEqual(await page.getByRole("cell").allTextContents(), ["42", "NULL", ";", "it's;';"]);
+  }));
+
+test("an error is shown at its position", () =>
+  stage.as("admin", "worksheet", async (page) => {
+    await run(page, "SELECT 1;\n\n  SELECT '🌊',\n    '🌊', missing FROM (SELECT 1 AS here)");
+    await page.sees(/^Line 4, column 11: .*invalid identifier 'MISSING'/s, page.getByRole("alert"));
+    assert.equal(await page.locator(".cm-fault").textContent(), "missing");
+    await run(page, "SELECT 1; DROP TABLE t t2");
+    await page.sees(/^Line 1, column 24: .*syntax error/s, page.getByRole("alert"));
+  }));
+
+test("no cell of a download is a formula", () =>
+  stage.as("admin", "worksheet", async (page) => {
+    const cells = [
+      "'=1+1'",
+      "'+A1'",
+      "'-2+3'",
+      "'@SUM(A1)'",
+      "'\\t=1'",
+      "' =1'",
+      "'a;=1'",
+      "'say \"hi\"'",
+      "-5.5",
+      "''",
+      "NULL",
+    ];
+    await run(page, `SELECT ${cells.map((cell, place) => `${cell} AS "=${place}"`).join(", ")}`);
+    const [names, values] = (await download(page)).split("\r\n");
+    assert(names.startsWith(`"'=0","'=1",`));
+    assert.equal(values, `"'=1+1","'+A1","'-2+3","'@SUM(A1)","'\t=1","' =1","a;=1","say ""hi""",-5.5,"",`);
+  }));
+
+test("a download has all the chunks of a large result", () =>
+  stage.as("admin", "worksheet", async (page) => {
+    await run(page, "SELECT SEQ4() AS n, REPEAT('x', 200) FROM TABLE(GENERATOR(ROWCOUNT => 60000)) ORDER BY n");
+    await page.sees(/60,000 rows .* the download has all/);
+    const lines = (await download(page)).trimEnd().split("\r\n");
+    assert.deepEqual([lines.length, lines.at(-1).slice(0, 6)], [60001, "59999,"]);
+  }));
+
+test("a dropped file becomes a table, which the explorer shows", () =>
+  stage.as("admin", "explorer", async (page) => {
+    const dataTransfer = await page.evaluateHandle(() => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File(["id,city\n1,Oslo\n2,Lima\n"], "2026 cities.csv"));
+      return transfer;
+    });
+    await page.dispatchEvent("main.page", "drop", { dataTransfer });
+    await page.press("Load");
+    await page.sees("Loaded 2 rows into the new table _2026_cities");
+    await page.press("Close");
+    for (const name of ["MAIN", "PUBLIC", "_2026_CITIES", "Data preview"])
+      await page.getByRole("link", { name, exact: true }).click();
+    await page.sees("Lima");
+  }));
+
+test("the demo is live in the console", async () => {
+  const demo = await Stage.start(["demo", "--serve"]);
+  await demo
+    .as("admin", "table/MAIN/PUBLIC/TOP_REGIONS?tab=history", (page) =>
+      page.getByRole("cell", { name: "Scheduled" }).first().waitFor(),
+    )
+    .finally(() => demo.stop());
+});
