@@ -93,6 +93,10 @@ impl Code {
     pub const LOCK_TIMEOUT: Self = Self::new(627, "57014", Busy);
     pub const CONFLICT: Self = Self::new(625, "40001", Busy);
     pub const STORE_IN_USE: Self = Self::new(625, "55006", Busy);
+    /// S3 or another server does not answer. That is no fault of a table or a task, so it suspends none.
+    pub const UNAVAILABLE: Self = Self::new(603, "08006", Busy);
+    /// Another server has taken the store's bucket over.
+    pub const SUPERSEDED: Self = Self::new(603, "08004", Busy);
     pub const OUT_OF_MEMORY: Self = Self::new(603, "53200", Memory);
     pub const STORAGE: Self = Self::new(603, "58030", Storage);
     pub const INTERNAL: Self = Self::new(603, "XX000", Internal);

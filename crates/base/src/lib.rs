@@ -11,6 +11,7 @@ mod name;
 mod options;
 mod privilege;
 mod registry;
+mod secret;
 mod sizes;
 mod time;
 
@@ -21,12 +22,17 @@ pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
 pub use interrupt::{Interrupt, Pace};
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{
-    ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, TableOptions, TargetLag,
+    ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, S3Access, TableOptions,
+    TargetLag,
 };
 pub use privilege::{Privilege, SecondaryRoles, system_role};
 pub use registry::Registry;
+pub use secret::Secret;
 pub use sizes::Sizes;
 pub use time::{Clock, Timestamp, days};
 
 /// Stack for each thread that parses, plans or evaluates. Plans are walked recursively.
 pub const STACK_BYTES: usize = 256 << 20;
+
+/// How the name of a staged file starts while it is being written.
+pub const PARTIAL_FILE: &str = ".freshet-partial-";

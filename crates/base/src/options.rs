@@ -1,4 +1,4 @@
-//! The settings of tables and sequences, which are parsed, stored and shown alike.
+//! The settings of tables, sequences and stages, which are parsed, stored and shown alike.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,6 +7,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{Code, Error, Name, SecondaryRoles};
+
+/// How a stage's bucket is reached. It is stored as JSON, so its field names are part of the format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct S3Access {
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    pub key_id: Option<String>,
+    pub secret_key: Option<String>,
+    pub token: Option<String>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetLag {

@@ -1,6 +1,8 @@
+use serde::{Deserialize, Serialize};
+
 /// How rows are cut up. No result depends on these: tests shrink them so that a table of ten rows
 /// takes the paths that a table of a billion does.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sizes {
     /// Rows in one parallel task of a refresh.
     pub chunk_rows: usize,

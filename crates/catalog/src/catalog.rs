@@ -93,6 +93,17 @@ impl Catalog {
         SegmentId(self.next_id.fetch_add(1, Ordering::SeqCst))
     }
 
+    /// For segments that another process writes.
+    pub fn new_ids(&self, count: usize) -> std::ops::Range<i64> {
+        let first = self.next_id.fetch_add(count as i64, Ordering::SeqCst);
+        first..first + count as i64
+    }
+
+    /// No id below `first` is given from here on.
+    pub fn skip_ids_below(&self, first: i64) {
+        self.next_id.fetch_max(first, Ordering::SeqCst);
+    }
+
     pub fn new_row_ids(&self, count: usize) -> std::ops::Range<i64> {
         let first = self.next_row_id.fetch_add(count as i64, Ordering::SeqCst);
         first..first + count as i64

@@ -8,6 +8,7 @@ use roaring::RoaringBitmap;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::format::failed;
+use crate::pages::are_pages_followed;
 use crate::versions::{insert_deletion, positions_in};
 use crate::{Catalog, Retention, history};
 
@@ -95,7 +96,9 @@ let mut delete = sqlite.prepare_cached(
             if pages("freelist_count")? * 3 > pages("page_count")? {
                 // Each row that it gives is one step of the work.
                 sqlite.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
-                sqlite.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+                if !are_pages_followed(sqlite)? {
+                    sqlite.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+                }
             }
             Ok(())
         })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_base::{ObjectKind, QualifiedName};
+use freshet_base::{ObjectKind, QualifiedName, S3Access};
 use serde::{Deserialize, Serialize};
 
 use crate::Namespace;
@@ -27,6 +27,8 @@ impl FileDefinition {
 pub struct Stage {
     /// `None` for an internal stage.
     pub url: Option<String>,
+    #[serde(default)]
+    pub access: Box<S3Access>,
     /// It is resolved at each use.
     pub format_name: Option<QualifiedName>,
     pub format_options: BTreeMap<String, Vec<String>>,

@@ -1,12 +1,11 @@
-use std::net::SocketAddr;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
 use chrono::DateTime;
-use clap::value_parser;
-use clap::{Args, Parser, Subcommand};
-use freshet_base::Timestamp;
-use freshet_engine::Options;
+use clap::{Args, Parser, Subcommand, value_parser};
+use freshet_base::{Error, Name, Timestamp};
+use freshet_bucket::{Address, Keys};
+use freshet_engine::{Options, Storage};
 use freshet_server::Config;
 use freshet_syntax::{DateOrder, DecimalMark, Hints};
 
@@ -39,6 +38,11 @@ pub enum Command {
     /// Serve a store to the web console, Snowflake's drivers, dbt and `freshet sql --url`
     #[command(after_help = "Example: FRESHET_ADMIN_PASSWORD=... freshet serve --data ./store")]
     Serve(Serve),
+    /// Do the large builds and queries of one of a server's warehouses
+    #[command(
+        after_help = "Example: FRESHET_CLUSTER_SECRET=... freshet worker --url http://127.0.0.1:8460 --warehouse compute_wh"
+    )]
+    Worker(Worker),
     /// Show what a store's pipelines cost under Snowflake's billing rules, and how to cut that
     #[command(after_help = "Example: freshet costs --data ./store")]
     Costs(Costs),
@@ -85,7 +89,7 @@ pub struct Check {
 }
 
 #[derive(Args)]
-#[command(mut_arg("url", |url| url.conflicts_with_all(["virtual_time", "memory"])))]
+#[command(mut_arg("url", |url| url.conflicts_with_all(["virtual_time", "memory", "disk_cache", "storage"])))]
 pub struct Sql {
     /// Scripts to run in order; - is standard input
     #[arg(value_name = "FILE")]
@@ -120,19 +124,54 @@ pub struct Store {
     #[arg(long, value_name = "RFC3339", value_parser = parse_instant)]
     virtual_time: Option<Timestamp>,
 
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    pub bucket: S3,
+}
+
+#[derive(Args)]
+pub struct Limits {
     /// The budget for caches and execution, such as 2GB [default: half of RAM]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
-    memory: Option<u64>,
+    pub memory: Option<u64>,
+    /// The budget for caches on the local disk [default: four times the memory, and at least 8GB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub disk_cache: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct S3 {
+    /// Keep the data in S3, such as s3://bucket/prefix; the keys are read from FRESHET_S3_KEY_ID and FRESHET_S3_SECRET_KEY
+    #[arg(long, value_name = "URL")]
+    pub storage: Option<String>,
+    /// The S3 server, such as http://127.0.0.1:9000 [default: Amazon's]
+    #[arg(long, value_name = "URL", requires = "storage")]
+    s3_endpoint: Option<String>,
+    /// The bucket's region [default: us-east-1]
+    #[arg(long, value_name = "NAME", requires = "storage")]
+    s3_region: Option<String>,
+}
+
+impl S3 {
+    pub fn storage(&self) -> Result<Storage, Error> {
+        let Some(url) = self.storage.clone() else { return Ok(Storage::AsBefore) };
+        let address =
+            Address { url, endpoint: self.s3_endpoint.clone(), region: self.s3_region.clone() };
+        Ok(Storage::Bucket(address, Keys::from_environment()?))
+    }
 }
 
 impl Store {
-    pub fn options(&self) -> Options {
-        Options {
+    pub fn options(&self) -> Result<Options, Error> {
+        Ok(Options {
             data: self.data.clone(),
-            memory_bytes: self.memory,
+            storage: self.bucket.storage()?,
+            disk_cache_bytes: self.limits.disk_cache,
+            memory_bytes: self.limits.memory,
             virtual_time: self.virtual_time,
             ..Options::default()
-        }
+        })
     }
 }
 
@@ -228,14 +267,16 @@ pub struct Serve {
     /// A folder of this machine that SQL may read and write; may be repeated [default: none]
     #[arg(long, value_name = "DIR")]
     pub allow_dir: Vec<PathBuf>,
+    /// An S3 server that stages may be on; may be repeated [default: none]
+    #[arg(long, value_name = "URL")]
+    pub allow_endpoint: Vec<String>,
 
-    /// The PEM certificate chain with which to serve HTTPS
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
+    #[command(flatten)]
+    pub tls: Tls,
 
-    /// Its PEM private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
+    /// With FRESHET_CLUSTER_SECRET set: the fewest rows that a plan reads if it is to go to workers
+    #[arg(long, value_name = "ROWS", default_value_t = 250_000)]
+    pub worker_rows: usize,
 
     /// End a session that has been silent for so long
     #[arg(long, value_name = "SECONDS", default_value_t = Config::IDLE_TIMEOUT_SECONDS, value_parser = value_parser!(u32).range(1..))]
@@ -248,6 +289,54 @@ pub struct Serve {
     /// How long a session token holds until its client must renew it
     #[arg(long, value_name = "SECONDS", default_value_t = Config::TOKEN_LIFETIME_SECONDS, value_parser = value_parser!(u32).range(1..))]
     pub token_lifetime: u32,
+}
+
+#[derive(Args)]
+pub struct Tls {
+    /// The PEM certificate chain with which to serve HTTPS
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// Its PEM private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// PEM certificates that have signed those of the other servers and workers
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Worker {
+    /// The server; the secret is read from FRESHET_CLUSTER_SECRET, and the bucket's keys from FRESHET_S3_KEY_ID and FRESHET_S3_SECRET_KEY
+    #[arg(long, value_name = "URL")]
+    pub url: String,
+
+    /// The warehouse to serve
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    pub warehouse: Name,
+
+    /// Its account [default: the server's first]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    pub account: Option<Name>,
+
+    /// The address and port; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = parse_address)]
+    pub listen: SocketAddr,
+
+    /// The name or address at which the server and the other workers reach it [default: that of --listen]
+    #[arg(long, value_name = "HOST")]
+    pub host: Option<String>,
+
+    #[command(flatten)]
+    pub tls: Tls,
+
+    /// Where its caches go [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub scratch: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 impl Load {
@@ -264,6 +353,11 @@ impl Load {
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     text.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("write it like 127.0.0.1:8460")
+}
+
+fn parse_name(text: &str) -> Result<Name, &'static str> {
+    let name = freshet_syntax::parse_name(text).ok().filter(|it| it.containers.is_empty());
+    name.map(|it| it.name).ok_or("write it as in SQL, in double quotes unless it is a plain word")
 }
 
 fn parse_mark(text: &str) -> Result<DecimalMark, &'static str> {

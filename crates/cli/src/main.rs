@@ -11,6 +11,7 @@ mod remote;
 mod script;
 mod serve;
 mod target;
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -55,7 +56,7 @@ fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
     let log = tracing_subscriber::fmt().with_target(false).with_writer(io::stderr);
     match command {
-        Command::Serve(_) => {
+        Command::Serve(_) | Command::Worker(_) => {
             log.json().flatten_event(true).with_max_level(LevelFilter::INFO).init()
         }
         _ => log.with_max_level(LevelFilter::WARN).init(),
@@ -69,6 +70,7 @@ fn main() -> ExitCode {
         Command::Sql(sql) => script::run(&sql),
         Command::Load(load) => load::run(&load),
         Command::Serve(serve) => serve::run(&serve),
+        Command::Worker(worker) => worker::run(&worker),
         Command::Costs(costs) => costs::run(&costs),
         Command::Backup(backup) => maintenance::back_up(&backup),
         Command::Check(check) => maintenance::check(&check),

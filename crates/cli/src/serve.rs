@@ -4,28 +4,35 @@ use std::env;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use freshet_base::Error;
+use freshet_base::{Error, Secret};
+use freshet_cluster::{ClusterOptions, SECRET};
 use freshet_engine::{Engine, Options};
 use freshet_server::{Config, Server, Tls};
 
-use crate::Failure;
 use crate::arguments::Serve;
+use crate::{Failure, worker};
 
 const FIRST_PASSWORD: &str = "FRESHET_ADMIN_PASSWORD";
 
 pub fn run(serve: &Serve) -> Result<(), Failure> {
+    let trust = Secret::from_environment(SECRET)?
+        .map(|secret| worker::trust(secret, &serve.tls))
+        .transpose()?;
     let engine = Engine::open(Options {
+        cluster: trust.map(|trust| ClusterOptions { trust, least_rows: serve.worker_rows }),
         allowed_folders: Some(serve.allow_dir.clone()),
-        ..serve.store.options()
+        allowed_endpoints: serve.allow_endpoint.clone(),
+        ..serve.store.options()?
     })?;
     let server = Server::bind(
         engine,
         Config {
             listen: serve.listen,
             tls: serve
+                .tls
                 .tls_cert
                 .clone()
-                .zip(serve.tls_key.clone())
+                .zip(serve.tls.tls_key.clone())
                 .map(|(certificate, key)| Tls { certificate, key }),
             token_lifetime: Duration::from_secs(serve.token_lifetime.into()),
             idle_timeout: Duration::from_secs(serve.idle_timeout.into()),
@@ -34,10 +41,10 @@ pub fn run(serve: &Serve) -> Result<(), Failure> {
     )?;
 
     set_first_password(server.engine())?;
-    if serve.store.data.is_none() {
+    if serve.store.data.is_none() && serve.store.bucket.storage.is_none() {
         tracing::warn!("this store goes when the server stops, because no --data names one");
     }
-    if serve.tls_cert.is_none() && !serve.listen.ip().is_loopback() {
+    if serve.tls.tls_cert.is_none() && !serve.listen.ip().is_loopback() {
         tracing::warn!(
             "passwords and rows cross the network in the clear, because there is no --tls-cert"
         );

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use freshet_base::Error;
-use freshet_engine::QueryResult;
-use freshet_engine::{Engine, Options, Session, TextRows};
+use freshet_engine::{Engine, Options, QueryResult, Session, TextRows};
 
 use crate::Failure;
 use crate::arguments::Sql;
@@ -34,7 +33,7 @@ impl Target {
     pub fn of(arguments: &Sql) -> Result<Self, Failure> {
         match Remote::connect(&arguments.server)? {
             Some(remote) => Ok(Self::Remote(Box::new(remote))),
-            None => Ok(Self::local(arguments.store.options())?),
+            None => Ok(Self::local(arguments.store.options()?)?),
         }
     }
 

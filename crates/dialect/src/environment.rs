@@ -10,6 +10,7 @@ use freshet_base::{Error, Name, ObjectId, ObjectName, QualifiedName, QueryId, Re
 use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType, TimeZone};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::{BoundQuery, Constant, SystemFunction};
 
@@ -189,7 +190,7 @@ pub struct Argument {
     pub value: Constant,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     #[default]
     Statement,

@@ -18,6 +18,7 @@ use freshet_execute::carry;
 use freshet_types::SqlType;
 
 use crate::Sequence;
+use crate::portable::{self, Origin};
 use crate::typed::Typed;
 
 /// Gets its arguments and their length.
@@ -89,7 +90,9 @@ fn build(
     let volatility =
         if behaviour == Behaviour::Volatile { Volatility::Volatile } else { Volatility::Immutable };
     let shapes = TypeSignature::OneOf(vec![TypeSignature::VariadicAny, TypeSignature::Nullary]);
+    let arguments = Vec::from_iter(arguments);
     let kernel = Kernel {
+        origin: Origin::here(&arguments, returns).filter(|_| behaviour != Behaviour::Volatile),
         name,
         returns: returns.to_arrow(),
         signature: Signature::new(shapes, volatility),
@@ -97,7 +100,13 @@ fn build(
         run,
     };
     let arguments = arguments.into_iter().map(|argument| argument.expr).collect();
-    Typed::new(ScalarUDF::new_from_impl(kernel).call(arguments), returns)
+    let function = ScalarUDF::new_from_impl(kernel);
+    portable::note_made(&function);
+    Typed::new(function.call(arguments), returns)
+}
+
+pub fn origin_of(function: &ScalarUDF) -> Option<&Origin> {
+    function.inner().downcast_ref::<Kernel>()?.origin.as_ref()
 }
 
 struct Kernel {
@@ -106,6 +115,7 @@ struct Kernel {
     signature: Signature,
     behaviour: Behaviour,
     run: Run,
+    origin: Option<Origin>,
 }
 
 impl ScalarUDFImpl for Kernel {

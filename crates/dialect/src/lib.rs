@@ -11,6 +11,7 @@ mod constant;
 mod environment;
 mod functions;
 mod kernel;
+mod portable;
 mod system;
 mod typed;
 
@@ -18,4 +19,5 @@ pub use binder::{Binder, BoundExpr, BoundQuery, Read};
 pub use constant::Constant;
 pub use environment::*;
 pub use functions::exports::*;
+pub use portable::Portable;
 pub use system::SystemFunction;

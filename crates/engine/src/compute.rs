@@ -53,6 +53,17 @@ impl Session {
         Ok(&self.executor)
     }
 
+    /// As [`Self::compute`], with the workers of that warehouse.
+    pub(crate) fn compute_anywhere(&self) -> Result<Executor> {
+        let executor = self.compute()?;
+        let Some(cluster) =
+            self.services.cluster.as_ref().filter(|_| self.tally.lock().lease.is_some())
+        else {
+            return Ok(executor.clone());
+        };
+        Ok(executor.with_workers(self.current_warehouse()?.map(|it| cluster.workers_of(it.id))))
+    }
+
     pub(crate) fn control_warehouse(&self, control: &WarehouseControl) -> Result<QueryResult> {
         let no_current = || {
             Error::new(

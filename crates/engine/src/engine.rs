@@ -9,11 +9,12 @@ use freshet_base::{
     Timestamp, system_role,
 };
 use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal, Resolver};
+use freshet_cluster::{Cluster, ClusterOptions};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_load::Fence;
 use freshet_refresh::Refresher;
-use freshet_storage::{CacheBudget, Patience, Store, Transaction};
+use freshet_storage::{Patience, Storage, Store, Transaction};
 use freshet_warehouse::Warehouses;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -21,6 +22,7 @@ use tempfile::TempDir;
 use crate::Session;
 use crate::access::{ADMIN, DATABASE, WAREHOUSE};
 use crate::background::Background;
+use crate::budget::Budget;
 use crate::past_results::Results;
 use crate::pipes::Watches;
 use crate::queries::RunningQueries;
@@ -30,14 +32,13 @@ pub const SYSTEM_USER: &str = "SYSTEM";
 /// Every new database has this schema.
 pub const PUBLIC: &str = "PUBLIC";
 
-/// Decoded columns may take this many times the memory budget on disk, or the least if that is more.
-const DISK_CACHE_PER_MEMORY: u64 = 4;
-const LEAST_DISK_CACHE: u64 = 8 << 30;
-
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Without one, a store that goes with the engine.
     pub data: Option<PathBuf>,
+    pub storage: Storage,
+    /// For decoded columns and, with a bucket, pieces of segments. By default it follows the memory.
+    pub disk_cache_bytes: Option<u64>,
     /// For caches and execution. By default half of the machine's.
     pub memory_bytes: Option<u64>,
     /// Where a virtual clock starts. Without one, the system's clock.
@@ -45,6 +46,10 @@ pub struct Options {
     pub sizes: Sizes,
     /// For a server: the only folders that SQL may reach. `None` allows any.
     pub allowed_folders: Option<Vec<PathBuf>>,
+    /// Where those are limited: the only S3 servers that stages may be on.
+    pub allowed_endpoints: Vec<String>,
+    /// Without it, no worker can join.
+    pub cluster: Option<ClusterOptions>,
 }
 
 /// Dropping it stops the background work. The store closes with the last session.
@@ -68,6 +73,7 @@ pub(crate) struct Services {
     pub refresher: Refresher,
     pub warehouses: Arc<Warehouses>,
     pub executor: Executor,
+    pub cluster: Option<Arc<Cluster>>,
     pub store: Arc<Store>,
     pub queries: RunningQueries,
     pub tasks: RunningTasks,
@@ -96,25 +102,29 @@ impl Engine {
                 (throwaway.path().to_owned(), Some(throwaway))
             }
         };
-        // The rest is for what is not counted: batches in flight, and indexes being built.
-        let memory = options.memory_bytes.unwrap_or_else(|| machine_memory() / 2);
-        let (for_caches, for_execution) = (memory / 5, memory / 5 * 3);
-        let disk_bytes = memory.saturating_mul(DISK_CACHE_PER_MEMORY).max(LEAST_DISK_CACHE);
-
+        let budget = Budget::new(options.memory_bytes, options.disk_cache_bytes);
         let clock = options.virtual_time.map_or(Clock::System, Clock::starting_at);
-        let budget = CacheBudget { memory_bytes: for_caches, disk_bytes };
-        let store = Arc::new(Store::open(&folder, clock.clone(), budget, options.sizes)?);
+        let store = Arc::new(Store::open(
+            &folder,
+            options.storage,
+            clock.clone(),
+            budget.caches,
+            options.sizes,
+        )?);
         store.sweep()?;
         let fence = options
             .allowed_folders
-            .map(|allowed| Fence::new(&allowed, &folder).map(Arc::new))
+            .map(|allowed| Fence::new(&allowed, &options.allowed_endpoints, &folder).map(Arc::new))
             .transpose()?;
-        let executor = Executor::new(for_execution as usize, store.scratch_folder())?;
+        let executor = Executor::new(budget.execution_bytes, store.scratch_folder())?;
         let warehouses = Warehouses::open(store.clone())?;
-        let refresher = Refresher::new(store.clone(), executor.clone(), warehouses.clone());
+        let cluster = options.cluster.map(|it| Cluster::new(store.clone(), it)).transpose()?;
+        let refresher =
+            Refresher::new(store.clone(), executor.clone(), warehouses.clone(), cluster.clone());
         let (queries, tasks, pipes, scheduler, cleaned_at, measuring, closing) = Default::default();
         let services = Arc::new(Services {
             results: Results::default(),
+            cluster,
             fence,
             refresher,
             warehouses,
@@ -165,6 +175,11 @@ impl Engine {
     /// For files that a server keeps only for a moment.
     pub fn scratch_folder(&self) -> &Path {
         self.services.store.scratch_folder()
+    }
+
+    /// Fails once another server has taken the store's bucket over.
+    pub fn check_tenure(&self) -> Result<()> {
+        self.services.store.check_tenure()
     }
 
     pub fn pulse(&self) -> Pulse {
@@ -277,12 +292,4 @@ impl Services {
         let temporary = objects.iter().filter(|object| object.session().is_some_and(&ended));
         self.commit_objects(temporary.map(|object| ObjectChange::Drop(object.id)))
     }
-}
-
-/// The machine's memory, or the container's if that is less.
-fn machine_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    system.total_memory().min(container)
 }

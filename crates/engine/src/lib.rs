@@ -9,6 +9,7 @@
 
 mod access;
 mod background;
+mod budget;
 mod compute;
 mod connection;
 mod costs;
@@ -28,11 +29,14 @@ mod result;
 mod session;
 mod statements;
 mod tasks;
+mod workers;
 
 pub use access::SignIn;
+pub use budget::Budget;
 pub use connection::{Answer, Connection, Request, SessionState};
 pub use engine::{Engine, Options, Pulse};
 pub use files::{LoadReport, Transfer, report_downloads, report_uploads};
+pub use freshet_storage::Storage;
 pub use listings::internal_name;
 pub use past_results::{Identity, Kept, Recent};
 pub use pieces::Piece;

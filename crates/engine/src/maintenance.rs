@@ -24,6 +24,7 @@ fn open(folder: &Path) -> Result<Store> {
     }
     Store::open(
         folder,
+        Default::default(),
         Clock::System,
         CacheBudget { memory_bytes: 1 << 20, disk_bytes: 0 },
         Sizes::default(),

@@ -182,6 +182,7 @@ impl Session {
     }
 
     pub(crate) fn run(&mut self, statement: &Statement) -> Result<QueryResult> {
+        self.services.store.check_tenure()?;
         match statement {
             Statement::Query(query) => self.query(query),
             Statement::Insert(insert) => self.insert(insert),
@@ -217,6 +218,7 @@ impl Session {
             }
             Statement::ExplainChanges(explain) => self.explain_changes(explain),
             Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
+            Statement::ExplainAnalyze(query) => self.explain_analyze(query),
             Statement::Show(show) => self.show(show),
             Statement::Describe { kind, name } => self.describe(*kind, name),
             Statement::DescribeFunction { name, types } => self.describe_function(name, types),

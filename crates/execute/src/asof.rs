@@ -85,8 +85,7 @@ impl AsOf {
             is_right.clone().sort(matches!(operator, Operator::Gt | Operator::Lt), true),
         ];
         order.extend(columns[first_right..time].iter().map(|it| it.clone().sort(true, true)));
-        let function =
-            Arc::new(WindowUDF::new_from_impl(Latest(Signature::any(2, Volatility::Immutable))));
+        let function = latest();
         let latest = |column: &Expr| {
             let arguments = vec![column.clone(), is_right.clone()];
             let mut call = WindowFunction::new(function.clone(), arguments);
@@ -109,6 +108,10 @@ fn nulls_for(plan: &LogicalPlan) -> Result<Vec<Expr>> {
 
 fn numbered(input: LogicalPlan, exprs: impl Iterator<Item = Expr>) -> Result<LogicalPlan> {
     plan::project(input, exprs.enumerate().map(|(place, expr)| expr.alias(format!("a{place}"))))
+}
+
+pub fn latest() -> Arc<WindowUDF> {
+    Arc::new(WindowUDF::new_from_impl(Latest(Signature::any(2, Volatility::Immutable))))
 }
 
 /// Its first argument in the latest row in which its second was true.

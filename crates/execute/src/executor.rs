@@ -8,10 +8,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream_partitioned;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use freshet_base::{Code, Error, ErrorKind, Interrupt, Result, STACK_BYTES};
 use futures::StreamExt;
@@ -20,11 +20,11 @@ use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use crate::carry;
 use crate::checkpoint::interruptible;
 use crate::optimizer::optimize;
 use crate::ordering::physical_rules;
 use crate::shared::{Shared, Spool};
+use crate::{Workers, carry};
 
 /// The shared plans that have run, each with its rows.
 type Spools = Vec<(Arc<Shared>, Arc<dyn TableProvider>)>;
@@ -32,15 +32,30 @@ type Spools = Vec<(Arc<Shared>, Arc<dyn TableProvider>)>;
 /// Takes the rows of a plan, from several threads at once. Each `partition` is in order.
 pub trait Sink: Sync {
     fn accept(&self, partition: usize, batch: RecordBatch) -> Result<()>;
+
+    /// An operator that does the sink's work on any of `machines`, wherever the rows of `input` are.
+    fn delegate(
+        &self,
+        _input: &Arc<dyn ExecutionPlan>,
+        _machines: usize,
+    ) -> Option<Arc<dyn ExecutionPlan>> {
+        None
+    }
+
+    /// Takes the output of that operator.
+    fn accept_delegated(&self, _batch: RecordBatch) -> Result<()> {
+        Err(Error::internal("this sink delegates nothing"))
+    }
 }
 
 /// Clones share their threads and their memory budget.
 #[derive(Clone)]
 pub struct Executor {
     runtime: Arc<Runtime>,
-    hash_joins: Arc<SessionState>,
+    pub(crate) hash_joins: Arc<SessionState>,
     /// Slower, but these joins can spill.
-    merge_joins: Arc<SessionState>,
+    pub(crate) merge_joins: Arc<SessionState>,
+    pub(crate) workers: Option<Arc<dyn Workers>>,
     spill_folder: Arc<Path>,
     /// It stops every plan that runs through this clone.
     pub interrupt: Interrupt,
@@ -48,10 +63,7 @@ pub struct Executor {
 
 impl Executor {
     pub fn new(memory_bytes: usize, spill_folder: &Path) -> Result<Self> {
-        let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)))
-            .with_temp_file_path(spill_folder)
-            .build_arc()?;
+        let environment = environment(memory_bytes, spill_folder)?;
         let session = |prefer_hash_join| {
             let mut config = SessionConfig::new();
             let options = config.options_mut();
@@ -72,7 +84,7 @@ impl Executor {
         };
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_stack_size(STACK_BYTES)
-            .enable_time()
+            .enable_all()
             .build()?;
         Ok(Self {
             runtime: runtime.into(),
@@ -80,6 +92,7 @@ impl Executor {
             merge_joins: session(false).into(),
             spill_folder: spill_folder.into(),
             interrupt: Interrupt::default(),
+            workers: None,
         })
     }
 
@@ -94,6 +107,12 @@ impl Executor {
 
     /// Runs `plan` into a sink. If memory runs out, it starts again with a new sink.
     pub fn run<S: Sink>(&self, plan: LogicalPlan, new_sink: impl Fn() -> S) -> Result<S> {
+        self.with_workers(None).run_anywhere(plan, new_sink)
+    }
+
+    /// As [`Self::run`], but on the workers if the plan is large. The sink may then get the rows in
+    /// any order that the plan does not rule out.
+    pub fn run_anywhere<S: Sink>(&self, plan: LogicalPlan, new_sink: impl Fn() -> S) -> Result<S> {
         self.run_sharing(plan, &|| Ok(new_sink()), &mut Spools::new())
     }
 
@@ -110,9 +129,22 @@ impl Executor {
             }
             Ok(Transformed::yes(node))
         })?;
+        match &self.workers {
+            Some(workers) => self.run_on(&**workers, &plan.data, new_sink),
+            None => self.run_here(&plan.data, new_sink),
+        }
+    }
+
+    pub(crate) fn run_here<S: Sink>(
+        &self,
+        plan: &LogicalPlan,
+        new_sink: &dyn Fn() -> Result<S>,
+    ) -> Result<S> {
         let attempt = |session| {
-            let sink = new_sink()?;
-            self.run_in(session, &plan.data, &sink).map(|()| sink)
+            let (sink, physical) =
+                (new_sink()?, interruptible(self.plan(session, plan)?, &self.interrupt)?);
+            self.drain(session, physical, &|partition, batch| sink.accept(partition, batch))
+                .map(|()| sink)
         };
         match attempt(&self.hash_joins) {
             Err(error) if error.kind() == ErrorKind::Memory => attempt(&self.merge_joins),
@@ -139,10 +171,25 @@ impl Executor {
         Ok(batches.into_iter().map(|(_, batch)| batch).collect())
     }
 
-    fn run_in(&self, session: &SessionState, plan: &LogicalPlan, sink: &impl Sink) -> Result<()> {
-        let physical = session.query_planner().create_physical_plan(plan, session);
-        let physical = self.runtime.block_on(physical)?;
-        let physical = interruptible(physical, &self.interrupt)?;
+    pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    pub fn plan(
+        &self,
+        session: &SessionState,
+        plan: &LogicalPlan,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self.wait(session.query_planner().create_physical_plan(plan, session))?)
+    }
+
+    /// Gives each batch to `accept`, with its partition.
+    pub fn drain(
+        &self,
+        session: &SessionState,
+        physical: Arc<dyn ExecutionPlan>,
+        accept: &(dyn Fn(usize, RecordBatch) -> Result<()> + Sync),
+    ) -> Result<()> {
         let streams = {
             let _inside = self.runtime.enter();
             execute_stream_partitioned(physical, session.task_ctx()).map_err(classify)?
@@ -156,7 +203,7 @@ impl Executor {
                     .runtime
                     .block_on(async { timeout(Interrupt::INTERVAL, stream.next()).await })
                 {
-                    Ok(Some(batch)) => sink.accept(partition, batch.map_err(classify)?)?,
+                    Ok(Some(batch)) => accept(partition, batch.map_err(classify)?)?,
                     Ok(None) => return Ok(()),
                     Err(_still_working) => {}
                 }
@@ -177,6 +224,15 @@ impl Executor {
             others.into_iter().try_for_each(join)
         })
     }
+}
+
+/// The memory of a process's plans, and where they spill.
+pub fn environment(memory_bytes: usize, spill_folder: &Path) -> Result<Arc<RuntimeEnv>> {
+    let pool = Arc::new(FairSpillPool::new(memory_bytes));
+    Ok(RuntimeEnvBuilder::new()
+        .with_memory_pool(pool)
+        .with_temp_file_path(spill_folder)
+        .build_arc()?)
 }
 
 /// As `Error::from`, but it also knows DataFusion's word for being out of memory.

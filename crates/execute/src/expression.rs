@@ -64,6 +64,14 @@ impl Predicate {
         Ok(Self { conditions: conditions.collect::<Result<_>>()? })
     }
 
+    pub fn of(conditions: Vec<Arc<dyn PhysicalExpr>>) -> Self {
+        Self { conditions: conditions.into_iter().map(Expression).collect() }
+    }
+
+    pub fn conditions(&self) -> impl Iterator<Item = &Arc<dyn PhysicalExpr>> {
+        self.conditions.iter().map(|condition| &condition.0)
+    }
+
     pub fn matches(&self, batch: &RecordBatch) -> Result<BooleanBuffer> {
         self.matches_among(batch, BooleanBuffer::new_set(batch.num_rows()))
     }

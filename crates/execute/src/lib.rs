@@ -15,16 +15,19 @@ pub mod plan;
 mod pruning;
 mod pushdown;
 mod shared;
+mod workers;
 
+pub use checkpoint::interruptible;
 pub use clock::{clock, is_clock, reads_clock};
 use datafusion::error::DataFusionError;
-pub use executor::{Executor, Sink, classify};
+pub use executor::{Executor, Sink, classify, environment};
 pub use expression::{Expression, Predicate, fold_constants};
 use freshet_base::Error;
 pub use optimizer::normalize;
 pub use pruning::RangeTest;
 pub use pushdown::size;
 pub use shared::{Shared, share};
+pub use workers::{Share, Workers};
 
 /// Wraps one of our errors for its way through DataFusion. `?` unwraps it again.
 pub fn carry(error: Error) -> DataFusionError {

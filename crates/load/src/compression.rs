@@ -1,6 +1,5 @@
 //! From a file to its text: decompressed, and in UTF-8.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs::UTF_8;
@@ -96,14 +95,14 @@ pub(crate) fn read_up_to(input: impl Read, limit: usize) -> io::Result<Vec<u8>> 
 impl StagedFile {
     /// The first bytes as they are on disk.
     pub(crate) fn start(&self) -> Result<Vec<u8>> {
-        let start = File::open(&self.path).and_then(|file| read_up_to(file, 16));
-        start.map_err(|error| self.unreadable(error))
+        read_up_to(self.open()?, 16).map_err(|error| self.unreadable(error))
     }
 
     pub(crate) fn decompressed(&self, compression: Option<Compression>) -> Result<Input> {
         let compression = compression.unwrap_or(Compression::of(&self.start()?));
+        let file = self.open()?;
         let open = || {
-            let mut input = compression.decoder(Box::new(File::open(&self.path)?))?;
+            let mut input = compression.decoder(Box::new(file))?;
             io::Result::Ok((read_up_to(&mut input, 16)?, input))
         };
         let (start, rest) = open().map_err(|error| self.unreadable(error))?;

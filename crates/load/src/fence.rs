@@ -1,18 +1,20 @@
-//! The folders that SQL may reach on a server.
+//! The folders and S3 servers that SQL may reach on a server.
 
 use std::path::{Component, Path, PathBuf};
 
 use freshet_base::{Error, Result};
+use freshet_bucket::Address;
 
 #[derive(Debug)]
 pub struct Fence {
     allowed: Vec<PathBuf>,
+    endpoints: Vec<String>,
     /// It is out of reach even inside an allowed folder.
     store: PathBuf,
 }
 
 impl Fence {
-    pub fn new(allowed: &[PathBuf], store: &Path) -> Result<Self> {
+    pub fn new(allowed: &[PathBuf], endpoints: &[String], store: &Path) -> Result<Self> {
         let real = |path: &Path| {
             path.canonicalize().map_err(|error| {
                 Error::storage(format!("cannot open '{}': {error}", path.display()))
@@ -20,8 +22,18 @@ impl Fence {
         };
         Ok(Self {
             allowed: allowed.iter().map(|path| real(path)).collect::<Result<_>>()?,
+            endpoints: endpoints.iter().map(|it| Address::origin_of(it)).collect::<Result<_>>()?,
             store: real(store)?,
         })
+    }
+
+    pub(crate) fn check_endpoint(&self, origin: &str) -> Result<()> {
+        let refusal = || {
+            Error::not_permitted(format!(
+                "{origin} is not one of the servers that --allow-endpoint names."
+            ))
+        };
+        self.endpoints.iter().any(|allowed| allowed == origin).then_some(()).ok_or_else(refusal)
     }
 
     /// Links count as what they lead to. The error is the same whether or not `path` exists.

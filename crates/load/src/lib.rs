@@ -7,6 +7,7 @@
 //! Internal to Freshet: no stable API.
 
 mod block;
+mod bucket;
 mod compression;
 mod convert;
 mod csv;

@@ -4,24 +4,28 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use freshet_base::{Error, Result};
+use freshet_base::{Error, PARTIAL_FILE, Result};
+use freshet_bucket::Bucket;
 use tempfile::NamedTempFile;
 
+use crate::bucket::StageBucket;
 use crate::compression::Compression;
 
-const PARTIAL: &str = ".freshet-partial-";
-
 pub(crate) fn is_partial(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL))
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_FILE))
 }
 
 /// Dropping it unfinished leaves no file.
 pub struct NewFile {
-    path: PathBuf,
+    destination: Destination,
     partial: NamedTempFile,
-    /// The folders whose entries must reach the disk: its own, and the parent of each new one.
-    folders: Vec<PathBuf>,
     encoder: Encoder,
+}
+
+enum Destination {
+    /// With the folders whose entries must reach the disk: its own, and the parent of each new one.
+    Disk(PathBuf, Vec<PathBuf>),
+    Bucket(Bucket, String),
 }
 
 enum Encoder {
@@ -37,10 +41,27 @@ impl NewFile {
         let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
         let folders = folder.ancestors().take(new_folders + 1).map(Path::to_owned).collect();
         let partial = fs::create_dir_all(folder)
-            .and_then(|()| NamedTempFile::with_prefix_in(PARTIAL, folder))
+            .and_then(|()| NamedTempFile::with_prefix_in(PARTIAL_FILE, folder))
             .map_err(|error| {
                 Error::storage(format!("cannot write '{}': {error}", path.display()))
             })?;
+        Self::new(Destination::Disk(path, folders), partial, compression)
+    }
+
+    pub(crate) fn upload(
+        stage: &StageBucket,
+        name: &str,
+        compression: Compression,
+    ) -> Result<Self> {
+        let destination = Destination::Bucket(stage.bucket.clone(), stage.key_of(name));
+        Self::new(destination, NamedTempFile::new_in(&stage.scratch)?, compression)
+    }
+
+    fn new(
+        destination: Destination,
+        partial: NamedTempFile,
+        compression: Compression,
+    ) -> Result<Self> {
         let file = partial.as_file().try_clone()?;
         let encoder = match compression {
             Compression::None => Encoder::Plain(BufWriter::new(file)),
@@ -53,7 +74,7 @@ impl NewFile {
             Compression::Zstd => Encoder::Zstd(zstd::Encoder::new(file, 0)?),
             other => return Err(Error::unsupported(format!("writing {} files", other.name()))),
         };
-        Ok(Self { path, partial, folders, encoder })
+        Ok(Self { destination, partial, encoder })
     }
 
     /// Replaces any file of its name, and returns its size.
@@ -64,9 +85,14 @@ impl NewFile {
             Encoder::Bzip2(encoder) => encoder.finish(),
             Encoder::Zstd(encoder) => encoder.finish(),
         }?;
-        file.sync_all()?;
-        self.partial.persist(&self.path).map_err(io::Error::from)?;
-        self.folders.iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+        match self.destination {
+            Destination::Disk(path, folders) => {
+                file.sync_all()?;
+                self.partial.persist(path).map_err(io::Error::from)?;
+                folders.iter().try_for_each(|folder| File::open(folder)?.sync_all())?;
+            }
+            Destination::Bucket(bucket, key) => bucket.upload(&key, self.partial.path())?,
+        }
         Ok(file.metadata()?.len())
     }
 

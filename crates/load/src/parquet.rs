@@ -1,6 +1,5 @@
 //! Parquet files, a row group at a time.
 
-use std::fs::File;
 use std::io::Read;
 use std::iter;
 use std::sync::Arc;
@@ -118,7 +117,7 @@ impl Reading {
 
     fn reader(&self, group: usize) -> Result<ParquetRecordBatchReader> {
         let ParquetFile { file, metadata } = &self.source;
-        let handle = File::open(&file.path).map_err(|error| file.unreadable(error))?;
+        let handle = file.open()?;
         ParquetRecordBatchReaderBuilder::new_with_metadata(handle, metadata.clone())
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), self.read.clone()))
             .with_row_groups(vec![group])
@@ -148,7 +147,7 @@ impl Reading {
 }
 
 fn read_metadata(file: &StagedFile) -> Result<ArrowReaderMetadata> {
-    let mut handle = File::open(&file.path).map_err(|error| file.unreadable(error))?;
+    let mut handle = file.open()?;
     let mut magic = [0; 4];
     if handle.read_exact(&mut magic).is_err() || &magic != b"PAR1" {
         return Err(file.unreadable("it is not a Parquet file. Name the files to load with FILES"));

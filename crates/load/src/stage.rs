@@ -1,4 +1,4 @@
-//! A stage is a local folder: the user's if it is external, and one in the store if it is internal.
+//! A stage is a folder: in the store if it is internal, and otherwise the user's, here or on S3.
 
 use std::fmt::Display;
 use std::fs;
@@ -7,18 +7,29 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use chrono::DateTime;
-use freshet_base::{Code, Error, Result, Timestamp};
+use freshet_base::{Code, Error, Result, S3Access, Timestamp};
+use freshet_bucket::Address;
 use md5::{Digest, Md5};
 use regex::Regex;
 use url::Url;
 
 use crate::Fence;
-use crate::compression::read_up_to;
-use crate::new_file::is_partial;
+use crate::bucket::{BucketFile, StageBucket};
+use crate::compression::{Compression, read_up_to};
+use crate::new_file::{NewFile, is_partial};
 use crate::options::invalid;
 
 #[derive(Clone, Debug)]
-pub struct StageFolder {
+pub struct StageFolder(Folder);
+
+#[derive(Clone, Debug)]
+enum Folder {
+    Disk(DiskFolder),
+    Bucket(Arc<StageBucket>),
+}
+
+#[derive(Clone, Debug)]
+struct DiskFolder {
     root: PathBuf,
     /// What an internal stage shows before the names of its files.
     label: Option<String>,
@@ -27,28 +38,96 @@ pub struct StageFolder {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StagedFile {
-    pub(crate) path: PathBuf,
+    pub(crate) place: Place,
     /// Its path within the stage.
     pub name: String,
     /// As results and errors show it.
     pub url: String,
     pub size: u64,
     /// Since 1970.
-    modified: Duration,
+    pub(crate) modified: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    Disk(PathBuf),
+    Bucket(BucketFile),
 }
 
 impl StageFolder {
     /// The folder appears with its first file.
     pub fn internal(root: PathBuf, label: String) -> Self {
-        Self { root, label: Some(label), fence: None }
+        Self(Folder::Disk(DiskFolder { root, label: Some(label), fence: None }))
+    }
+
+    /// It need not exist yet. Fails, now or when a file is reached, for whatever is outside `fence`.
+    pub fn external(
+        url: &str,
+        access: &S3Access,
+        fence: Option<Arc<Fence>>,
+        scratch: &Path,
+    ) -> Result<Self> {
+        if Address::names_a_bucket(url) {
+            return Ok(Self(Folder::Bucket(
+                StageBucket::open(url, access, fence.as_deref(), scratch.into())?.into(),
+            )));
+        }
+        let folder = DiskFolder { root: DiskFolder::root_of(url)?, label: None, fence };
+        folder.inside("").map(|_| Self(Folder::Disk(folder)))
     }
 
     pub fn is_internal(&self) -> bool {
-        self.label.is_some()
+        matches!(&self.0, Folder::Disk(folder) if folder.label.is_some())
     }
 
-    /// The folder need not exist yet.
-    pub fn parse(url: &str) -> Result<Self> {
+    /// The files that `FILES = (...)` names, under `prefix`. Each must exist.
+    pub fn named(&self, prefix: &str, names: &[String]) -> Result<Vec<StagedFile>> {
+        let file = |name: &String| {
+            let path = relative(prefix)?.join(relative(name)?);
+            match &self.0 {
+                Folder::Disk(folder) => folder.file(folder.root.join(path)),
+                Folder::Bucket(bucket) => bucket.named(&path.to_string_lossy()),
+            }
+        };
+        let mut files = names.iter().map(file).collect::<Result<Vec<_>>>()?;
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// In order, the files whose path within the stage starts with `prefix`, and as a whole matches
+    /// `pattern`, with or without a slash in front.
+    pub fn matching(&self, prefix: &str, pattern: Option<&str>) -> Result<Vec<StagedFile>> {
+        let mut files = match &self.0 {
+            Folder::Disk(folder) => folder.list(prefix)?,
+            Folder::Bucket(bucket) => bucket.list(prefix)?,
+        };
+        if let Some(pattern) = pattern {
+            let whole = Regex::new(&format!("^(?:{pattern})$")).map_err(|_| {
+                invalid("PATTERN", pattern, "a regular expression, such as '.*[.]csv'")
+            })?;
+            files.retain(|it| whole.is_match(&it.name) || whole.is_match(&format!("/{}", it.name)));
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> Result<bool> {
+        Ok(match &self.0 {
+            Folder::Disk(folder) => folder.inside(name)?.exists(),
+            Folder::Bucket(stage) => stage.bucket.describe(&stage.key_of(name))?.is_some(),
+        })
+    }
+
+    pub(crate) fn create(&self, name: &str, compression: Compression) -> Result<NewFile> {
+        match &self.0 {
+            Folder::Disk(folder) => NewFile::create(folder.inside(name)?, compression),
+            Folder::Bucket(stage) => NewFile::upload(stage, name, compression),
+        }
+    }
+}
+
+impl DiskFolder {
+    fn root_of(url: &str) -> Result<PathBuf> {
         let invalid = || {
             let message = format!("invalid URL '{url}'. Write file:// and then an absolute path.");
             Error::compilation(Code::INVALID_VALUE, message)
@@ -59,30 +138,11 @@ impl StageFolder {
         if parsed.scheme() != "file" {
             return Err(Error::unsupported(format!("stages on {}://", parsed.scheme())));
         }
-        parsed
-            .to_file_path()
-            .map(|root| Self { root, label: None, fence: None })
-            .map_err(|()| invalid())
-    }
-
-    /// Fails, now or when a file is reached, for any path that leads outside `fence`.
-    pub fn within(self, fence: Option<Arc<Fence>>) -> Result<Self> {
-        let fenced = Self { fence, ..self };
-        fenced.inside("").map(|_| fenced)
+        parsed.to_file_path().map_err(|()| invalid())
     }
 
     fn check(&self, path: &Path) -> Result<()> {
         self.fence.iter().try_for_each(|fence| fence.check(path))
-    }
-
-    /// The files that `FILES = (...)` names, under `prefix`. Each must exist.
-    pub fn named(&self, prefix: &str, names: &[String]) -> Result<Vec<StagedFile>> {
-        let folder = self.inside(prefix)?;
-        let files = names.iter().map(|name| self.file(folder.join(relative(name)?)));
-        let mut files = files.collect::<Result<Vec<_>>>()?;
-        files.sort();
-        files.dedup();
-        Ok(files)
     }
 
     /// Every file whose path within the stage starts with `prefix`, in order.
@@ -93,7 +153,7 @@ impl StageFolder {
         let (parent, start) = prefix.rsplit_once('/').unwrap_or(("", prefix));
         let (mut folders, mut files) = (vec![(self.inside(parent)?, start)], Vec::new());
         // A path that no file has selects nothing, but an external stage's own folder must exist.
-        if self.is_internal() || self.root.is_dir() {
+        if self.label.is_some() || self.root.is_dir() {
             folders.retain(|(folder, _)| folder.is_dir());
         }
         while let Some((folder, start)) = folders.pop() {
@@ -118,20 +178,7 @@ impl StageFolder {
         Ok(files)
     }
 
-    /// As [`Self::list`], but only those whose whole path matches `pattern`, with or without a
-    /// slash in front.
-    pub fn matching(&self, prefix: &str, pattern: Option<&str>) -> Result<Vec<StagedFile>> {
-        let mut files = self.list(prefix)?;
-        if let Some(pattern) = pattern {
-            let whole = Regex::new(&format!("^(?:{pattern})$")).map_err(|_| {
-                invalid("PATTERN", pattern, "a regular expression, such as '.*[.]csv'")
-            })?;
-            files.retain(|it| whole.is_match(&it.name) || whole.is_match(&format!("/{}", it.name)));
-        }
-        Ok(files)
-    }
-
-    pub(crate) fn inside(&self, path: &str) -> Result<PathBuf> {
+    fn inside(&self, path: &str) -> Result<PathBuf> {
         let path = self.root.join(relative(path)?);
         self.check(&path).map(|()| path)
     }
@@ -168,7 +215,7 @@ impl StagedFile {
         let name = path.file_name().filter(|_| metadata.is_file());
         let name = name.ok_or_else(|| Error::no_such_file(path, "it is not a regular file"))?;
         Ok(Self {
-            path: path.to_owned(),
+            place: Place::Disk(path.to_owned()),
             name: name.to_string_lossy().into_owned(),
             url: path.display().to_string(),
             size: metadata.len(),
@@ -178,16 +225,25 @@ impl StagedFile {
 
     /// Differs when its contents do.
     pub fn stamp(&self) -> String {
-        format!("{} {}", self.size, self.modified.as_nanos())
+        match &self.place {
+            Place::Disk(_) => format!("{} {}", self.size, self.modified.as_nanos()),
+            Place::Bucket(file) => format!("{} {}", self.size, file.tag()),
+        }
     }
 
     pub fn modified_at(&self) -> Timestamp {
         Timestamp::default() + self.modified
     }
 
-    /// Whether it is still there as it was when it was listed.
+    /// Whether what was read of it is as it was listed. A download from S3 fails if it is not.
     pub fn is_unchanged(&self) -> bool {
-        Self::local(&self.path).is_ok_and(|now| now.stamp() == self.stamp())
+        self.path()
+            .is_none_or(|path| Self::local(path).is_ok_and(|now| now.stamp() == self.stamp()))
+    }
+
+    /// `None` in a bucket.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Place::Disk(path) = &self.place { Some(path) } else { None }
     }
 
     pub fn last_modified(&self) -> String {
@@ -196,7 +252,10 @@ impl StagedFile {
     }
 
     pub fn md5(&self) -> Result<String> {
-        let (mut file, mut digest) = (fs::File::open(&self.path)?, Md5::new());
+        if let Place::Bucket(file) = &self.place {
+            return Ok(file.tag().to_owned());
+        }
+        let (mut file, mut digest) = (self.open()?, Md5::new());
         loop {
             match read_up_to(&mut file, 1 << 20)? {
                 bytes if bytes.is_empty() => return Ok(hex::encode(digest.finalize())),
@@ -206,11 +265,17 @@ impl StagedFile {
     }
 
     pub fn open(&self) -> Result<fs::File> {
-        fs::File::open(&self.path).map_err(|error| self.unreadable(error))
+        match &self.place {
+            Place::Disk(path) => fs::File::open(path).map_err(|error| self.unreadable(error)),
+            Place::Bucket(file) => file.open(),
+        }
     }
 
     pub fn remove(&self) -> Result<()> {
-        Ok(fs::remove_file(&self.path)?)
+        match &self.place {
+            Place::Disk(path) => Ok(fs::remove_file(path)?),
+            Place::Bucket(file) => file.remove(),
+        }
     }
 
     pub(crate) fn unreadable(&self, why: impl Display) -> Error {

@@ -38,7 +38,7 @@ impl StageFolder {
 
     /// A file at `name` within the stage, for bytes that a client sends.
     pub fn receive(&self, name: &str) -> Result<NewFile> {
-        NewFile::create(self.inside(name)?, Compression::None)
+        self.create(name, Compression::None)
     }
 
     fn upload(&self, source: StagedFile, put: &Put) -> Result<Upload> {
@@ -51,9 +51,10 @@ impl StageFolder {
             } else {
                 (Compression::None, source_compression, source.name.clone())
             };
-        let path = self.inside(&put.location.path)?.join(&target);
-        let is_wanted = put.overwrite || !path.exists();
-        let target_size = is_wanted.then(|| source.copy_to(path, compression)).transpose()?;
+        let name = format!("{}/{target}", put.location.path);
+        let is_wanted = put.overwrite || !self.has(&name)?;
+        let target_size =
+            is_wanted.then(|| source.copy_to(self.create(&name, compression)?)).transpose()?;
         Ok(Upload { source, source_compression, target, target_compression, target_size })
     }
 }
@@ -61,7 +62,8 @@ impl StageFolder {
 /// Copies `files` into the folder at `url`, each under the last part of its name.
 pub fn download(files: &[StagedFile], url: &str) -> Result<()> {
     let folder = local_path(url)?;
-    let targets = files.iter().map(|file| folder.join(file.path.file_name().unwrap_or_default()));
+    let targets =
+        files.iter().map(|file| folder.join(file.name.rsplit('/').next().unwrap_or_default()));
     let targets = Vec::from_iter(targets);
     if let Some(twice) = (0..files.len()).find(|&n| targets[..n].contains(&targets[n])) {
         return Err(invalid(
@@ -73,14 +75,12 @@ pub fn download(files: &[StagedFile], url: &str) -> Result<()> {
     files
         .iter()
         .zip(targets)
-        .try_for_each(|(file, to)| file.copy_to(to, Compression::None).map(drop))
+        .try_for_each(|(file, to)| file.copy_to(NewFile::create(to, Compression::None)?).map(drop))
 }
 
 impl StagedFile {
-    fn copy_to(&self, path: PathBuf, compression: Compression) -> Result<u64> {
-        let mut source = self.open()?;
-        let mut copy = NewFile::create(path, compression)?;
-        io::copy(&mut source, &mut copy)?;
+    fn copy_to(&self, mut copy: NewFile) -> Result<u64> {
+        io::copy(&mut self.open()?, &mut copy)?;
         copy.finish()
     }
 }

@@ -36,6 +36,8 @@ impl OpenFiles {
     }
 
     pub fn has(&self, file: &StagedFile) -> bool {
-        file.path.canonicalize().is_ok_and(|path| self.0.contains(&path))
+        file.path()
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(|path| self.0.contains(&path))
     }
 }

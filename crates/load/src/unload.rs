@@ -51,8 +51,7 @@ impl Unloader {
     ) -> Result<Self> {
         check(format, columns)?;
         let name = file_name(unload, format);
-        let path = folder.inside(&name)?;
-        if path.exists() && !unload.overwrite {
+        if folder.has(&name)? && !unload.overwrite {
             let message = format!(
                 "Files already existing at the unload destination: {name}. Use overwrite option to force unloading."
             );
@@ -75,11 +74,11 @@ impl Unloader {
                 Some(_) => ::parquet::basic::Compression::UNCOMPRESSED,
             };
             let properties = WriterProperties::builder().set_compression(codec).build();
-            let file = NewFile::create(path, Compression::None)?;
+            let file = folder.create(&name, Compression::None)?;
             let writer = ArrowWriter::try_new(file, schema.clone(), Some(properties))?;
             Output::Parquet(Box::new(writer), schema)
         } else {
-            let mut file = NewFile::create(path, format.compression.unwrap_or(Compression::Gzip))?;
+            let mut file = folder.create(&name, format.compression.unwrap_or(Compression::Gzip))?;
             if unload.header && format.file_type == FileType::Csv {
                 let (names, mut line) =
                     (columns.iter().map(|it| (Some(it.name.as_str()), true)), Vec::new());

@@ -11,6 +11,7 @@ use freshet_catalog::{
     SuspensionCause, Trigger,
 };
 use freshet_delta::Work;
+use freshet_execute::Share;
 use freshet_schedule::expected_duration;
 use freshet_storage::{Patience, TableLock, Transaction};
 
@@ -135,17 +136,19 @@ pub(crate) fn inputs_failed(names: &str, cause: &str) -> Error {
 
 impl Attempt<'_> {
     pub fn run(mut self) -> Refreshed {
-        let (occasion, mut work) = (self.occasion, Vec::new());
+        let (occasion, mut work, mut shares) = (self.occasion, Vec::new(), Vec::new());
         let patience =
             Patience { interrupt: self.turn.interrupt.clone(), ..occasion.request.patience };
         let locked = self.turn.lock.wait(&patience);
         self.turn.record.started_at = occasion.catalog().clock().now();
         occasion.catalog().clock().tick();
-        let reached = Error::catch_panic(|| locked.clone().and_then(|()| self.refresh(&mut work)));
+        let reached = Error::catch_panic(|| {
+            locked.clone().and_then(|()| self.refresh(&mut work, &mut shares))
+        });
         let reached = reached.map_err(|error| self.fail(error, locked.is_ok()));
         self.charge();
         let pipeline_size = occasion.graph.with_upstream([self.turn.table()]).len();
-        Refreshed { record: self.turn.record, work, pipeline_size, reached }
+        Refreshed { record: self.turn.record, work, shares, pipeline_size, reached }
     }
 
     /// For cloud services. Its lease has paid for the warehouse.
@@ -176,7 +179,7 @@ impl Attempt<'_> {
         Ok(table)
     }
 
-    fn refresh(&mut self, work: &mut Vec<Work>) -> Result<Reached> {
+    fn refresh(&mut self, work: &mut Vec<Work>, shares: &mut Vec<Share>) -> Result<Reached> {
         let (occasion, table) = (self.occasion, self.table()?);
         let objects = RunObjects {
             at_start: occasion.objects.clone(),
@@ -195,7 +198,8 @@ impl Attempt<'_> {
             caller: occasion.request.caller.as_ref(),
         };
         let mut prepared = Refresh::prepare(planner, record, listing, interrupt)?;
-        *work = std::mem::take(&mut prepared.work);
+        (*work, *shares) =
+            (std::mem::take(&mut prepared.work), std::mem::take(&mut prepared.shares));
         let object = prepared.altered.clone().unwrap_or_else(|| table.clone());
         self.commit(prepared, &progress)?;
         Ok(Reached { object, version: occasion.refresher.store.snapshot().at, may_change: false })

@@ -9,7 +9,7 @@ use freshet_catalog::{
 };
 use freshet_delta::{Program, Resources, Table, Tables, Work};
 use freshet_dialect::Purpose;
-use freshet_execute::{Executor, plan};
+use freshet_execute::{Executor, Share, plan};
 use freshet_storage::{Edit, Layout, MergeKey, Store, TableScan, Transaction, Version, layout_of};
 
 use crate::activity::Listing;
@@ -42,6 +42,8 @@ pub struct Prepared {
     pub statistics: RefreshStatistics,
     /// Of each operator, in an incremental step.
     pub work: Vec<Work>,
+    /// Of each worker, in a build.
+    pub shares: Vec<Share>,
 }
 
 impl<'a> Refresh<'a> {
@@ -87,6 +89,9 @@ impl<'a> Refresh<'a> {
             )?;
             record.started_at = record.started_at + lease.queued;
             if decision != Decision::Incremental {
+                let workers =
+                    planner.refresher.cluster.as_ref().map(|it| it.workers_of(warehouse.id));
+                refresh.executor = refresh.executor.with_workers(workers);
                 break refresh.build(&decision).map_err(disclose)?;
             }
             match crews.run(|| refresh.advance()) {
@@ -116,8 +121,8 @@ impl<'a> Refresh<'a> {
             key: old.map(|old| old.key.clone()).unwrap_or_default(),
         };
         let altered = (!Arc::ptr_eq(&self.table, self.planner.table)).then(|| self.table.clone());
-        let (transaction, statistics, work) = Default::default();
-        Prepared { transaction, contents, altered, statistics, work }
+        let (transaction, statistics, work, shares) = Default::default();
+        Prepared { transaction, contents, altered, statistics, work, shares }
     }
 
     /// Empties the helper tables, and makes new ones for the states of `program`.
@@ -214,7 +219,7 @@ impl<'a> Refresh<'a> {
     }
 
     fn write(&self, rows: LogicalPlan) -> Result<Edit> {
-        self.executor.run(rows, || self.store.writer(&self.layout))?.finish()
+        self.executor.run_anywhere(rows, || self.store.writer(&self.layout))?.finish()
     }
 
     /// The rows of BACKFILL FROM, in the first refresh.
@@ -266,10 +271,12 @@ impl<'a> Refresh<'a> {
             prepared.contents.key = key.ids().to_vec();
             prepared.transaction.catalog.index_uses.push((id, indexes));
         }
+        prepared.shares = self.executor.shares();
         prepared.statistics = RefreshStatistics {
             inserted_rows: edit.added_rows(),
             deleted_rows: edit.deleted_rows(),
-            read_rows: workspace.rows_read(),
+            read_rows: workspace.rows_read()
+                + prepared.shares.iter().map(|it| it.rows_read).sum::<u64>(),
             added_segments: edit.added_segments() as u64,
             removed_segments: before.segments_not_in(&after),
             ..RefreshStatistics::default()

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use freshet_base::{Code, ObjectId, QueryId, Result};
 use freshet_catalog::{Object, ObjectChange, Objects, Outcome, RefreshRecord};
+use freshet_cluster::Cluster;
 use freshet_execute::Executor;
 use freshet_schedule::{Due, Ending, Graph, Past, next_due};
 use freshet_storage::Store;
@@ -25,6 +26,7 @@ pub struct Refresher {
     pub(crate) store: Arc<Store>,
     pub(crate) executor: Executor,
     pub(crate) warehouses: Arc<Warehouses>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) crews: Crews,
     pub(crate) activity: Activity,
     /// Held while a run chooses its data timestamp and joins the queues.
@@ -34,10 +36,15 @@ pub struct Refresher {
 }
 
 impl Refresher {
-    pub fn new(store: Arc<Store>, executor: Executor, warehouses: Arc<Warehouses>) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        executor: Executor,
+        warehouses: Arc<Warehouses>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Self {
         let programs = quick_cache::sync::Cache::new(MAX_CACHED_PROGRAMS);
         let (crews, activity, starting, graph) = Default::default();
-        Self { store, executor, warehouses, crews, activity, starting, programs, graph }
+        Self { store, executor, warehouses, cluster, crews, activity, starting, programs, graph }
     }
 
     /// Refreshes `tables` and all that is upstream of them, at one data timestamp, durably. Reports

@@ -8,6 +8,7 @@ use std::thread;
 use freshet_base::{Error, Name, ObjectId, Result, STACK_BYTES, Timestamp};
 use freshet_catalog::{Object, ObjectChange, Objects, RefreshRecord, Trigger};
 use freshet_delta::Work;
+use freshet_execute::Share;
 use freshet_schedule::Graph;
 use freshet_storage::{Patience, Pin};
 
@@ -39,6 +40,8 @@ pub struct Refreshed {
     pub record: RefreshRecord,
     /// Of each operator, if the refresh was an incremental step.
     pub work: Vec<Work>,
+    /// Of each worker, if it was a build.
+    pub shares: Vec<Share>,
     /// The table itself and all that is upstream of it.
     pub pipeline_size: usize,
     pub(crate) reached: Result<Reached>,

@@ -169,7 +169,10 @@ impl Tables for Workspace<'_> {
     fn fill(&self, StateId(place): StateId, plan: LogicalPlan) -> Result<()> {
         let helper = &self.helpers[place];
         helper.write(
-            self.resources.executor.run(plan, || self.store.writer(&helper.layout))?.finish()?,
+            self.resources
+                .executor
+                .run_anywhere(plan, || self.store.writer(&helper.layout))?
+                .finish()?,
         )
     }
 }

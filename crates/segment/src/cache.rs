@@ -46,11 +46,11 @@ impl Caches {
     }
 
     pub fn forget(&self, ids: &HashSet<SegmentId>) {
-        self.footers.entries.retain(|id, _| !ids.contains(id));
-        self.inline_rows.entries.retain(|id, _| !ids.contains(id));
-        self.inline_indexes.entries.retain(|(id, _), _| !ids.contains(id));
-        self.mapped_indexes.entries.retain(|(id, _), _| !ids.contains(id));
-        self.blocks.entries.retain(|(id, ..), _| !ids.contains(id));
+        self.footers.retain(|id| !ids.contains(id));
+        self.inline_rows.retain(|id| !ids.contains(id));
+        self.inline_indexes.retain(|(id, _)| !ids.contains(id));
+        self.mapped_indexes.retain(|(id, _)| !ids.contains(id));
+        self.blocks.retain(|(id, ..)| !ids.contains(id));
     }
 
     /// These have left their tables. Readers of the change still want them for a little while.
@@ -70,7 +70,7 @@ pub struct Cache<K, V> {
 }
 
 impl<K: Clone + Eq + Hash, V> Cache<K, V> {
-    fn new(capacity: u64, least_weight: u64) -> Self {
+    pub fn new(capacity: u64, least_weight: u64) -> Self {
         let entries = quick_cache::sync::Cache::with_weighter(1024, capacity, StatedWeight);
         Self { entries, least_weight: least_weight.max(1) }
     }
@@ -93,6 +93,10 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
         }
         let (value, weight) = make()?;
         Ok(self.insert(key, value, weight))
+    }
+
+    pub fn retain(&self, stays: impl Fn(&K) -> bool) {
+        self.entries.retain(|key, _| stays(key));
     }
 
     pub fn remove(&self, key: &K) {

@@ -6,12 +6,15 @@ use std::io::{self, Cursor, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::reader::{ChunkReader, Length};
-use freshet_base::{Error, Result};
+use freshet_base::{Error, Result, SegmentId};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::remote::Remote;
 
 const BLOCK_BYTES: usize = 16 << 10;
 const SUM_BYTES: usize = 8;
@@ -58,9 +61,14 @@ impl<W: Write> Write for Summing<W> {
     }
 }
 
+pub enum Place {
+    Disk(PathBuf),
+    Bucket(Arc<Remote>, SegmentId),
+}
+
 /// A file that gives only bytes which match their checksums.
 pub struct CheckedFile {
-    pub path: PathBuf,
+    pub place: Place,
     pub length: u64,
     pub checksums: Bytes,
 }
@@ -78,29 +86,51 @@ impl CheckedFile {
         let (start, end) =
             (range.start / block * block, range.end.next_multiple_of(block).min(self.length));
         let mut bytes = vec![0; end.saturating_sub(start) as usize];
-        File::open(&self.path)
-            .and_then(|file| file.read_exact_at(&mut bytes, start))
-            .map_err(|error| self.unreadable(error))?;
-        let expected =
-            self.checksums.get((start / block) as usize * SUM_BYTES..).unwrap_or_default();
-        if !expected.starts_with(&checksums_of(&bytes)) {
-            return Err(self.unreadable("it is damaged, and does not match its checksum"));
+        match &self.place {
+            Place::Disk(path) => File::open(path)
+                .and_then(|file| file.read_exact_at(&mut bytes, start))
+                .map_err(|error| self.unreadable(error))?,
+            Place::Bucket(remote, id) => remote.read(*id, self.length, start, &mut bytes)?,
         }
-        Ok(Excerpt { start, bytes: bytes.into() })
+        self.checked(start, bytes.into())
     }
 
+    fn checked(&self, start: u64, bytes: Bytes) -> Result<Excerpt> {
+        let expected = self.checksums.get(start as usize / BLOCK_BYTES * SUM_BYTES..);
+        if expected.unwrap_or_default().starts_with(&checksums_of(&bytes)) {
+            return Ok(Excerpt { start, bytes });
+        }
+        if let Place::Bucket(remote, id) = &self.place {
+            // The damage may be in the cache alone.
+            remote.forget(&[*id].into());
+        }
+        Err(self.unreadable("it is damaged, and does not match its checksum"))
+    }
+
+    /// From where it is stored, and never from a cache.
     pub fn copy_to(&self, out: &mut impl Write) -> Result<()> {
-        if self.path.metadata().map_err(|error| self.unreadable(error))?.len() != self.length {
+        if let Place::Disk(path) = &self.place
+            && path.metadata().map_err(|error| self.unreadable(error))?.len() != self.length
+        {
             return Err(self.unreadable("it is damaged, and has the wrong length"));
         }
-        let mut starts = (0..self.length).step_by(STRIDE_BYTES as usize);
-        starts.try_for_each(|start| {
-            Ok(out.write_all(&self.read(start..start + STRIDE_BYTES)?.bytes)?)
-        })
+        for start in (0..self.length).step_by(STRIDE_BYTES as usize) {
+            let range = start..self.length.min(start + STRIDE_BYTES);
+            let excerpt = match &self.place {
+                Place::Disk(_) => self.read(range)?,
+                Place::Bucket(remote, id) => self.checked(start, remote.fetch(*id, range)?)?,
+            };
+            out.write_all(&excerpt.bytes)?;
+        }
+        Ok(())
     }
 
     pub fn unreadable(&self, why: impl std::fmt::Display) -> Error {
-        Error::storage(format!("cannot read {}: {why}", self.path.display()))
+        let name = match &self.place {
+            Place::Disk(path) => path.display().to_string(),
+            Place::Bucket(remote, id) => remote.url_of(*id),
+        };
+        Error::storage(format!("cannot read {name}: {why}"))
     }
 }
 
@@ -145,7 +175,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, &bytes).unwrap();
         let file = CheckedFile {
-            path: file.path().into(),
+            place: Place::Disk(file.path().into()),
             length: bytes.len() as u64,
             checksums: summing.finish().1,
         };

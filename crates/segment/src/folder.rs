@@ -1,21 +1,55 @@
 //! Where segments and their indexes are on disk, and the caches over them.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use freshet_base::{ColumnId, Result, SegmentId, Sizes};
+use freshet_base::{ColumnId, Error, Result, SegmentId, Sizes};
+use freshet_bucket::Bucket;
+use parking_lot::Mutex;
 
 use crate::cache::Caches;
+use crate::checksum::Place;
 use crate::layout::hash_ids;
+use crate::remote::Remote;
 
 /// Names new segments, and holds the small ones and all checksums once they are committed.
 pub trait InlineSource: Send + Sync {
-    fn new_id(&self) -> SegmentId;
+    fn new_id(&self) -> Result<SegmentId>;
     fn load(&self, id: SegmentId) -> Result<Bytes>;
     fn checksums(&self, id: SegmentId) -> Result<Bytes>;
+}
+
+/// In the place of a catalog: ids that it has set aside. The segments to read come as parcels.
+#[derive(Default)]
+pub struct Allotment(Mutex<Range<i64>>);
+
+impl Allotment {
+    fn of(ids: Range<i64>) -> Self {
+        Self(Mutex::new(ids))
+    }
+}
+
+impl InlineSource for Allotment {
+    fn new_id(&self) -> Result<SegmentId> {
+        self.0
+            .lock()
+            .next()
+            .map(SegmentId)
+            .ok_or_else(|| Error::internal("a writer has run out of segment ids"))
+    }
+
+    fn load(&self, id: SegmentId) -> Result<Bytes> {
+        Err(Error::internal(format!("segment {} came without its parcel", id.0)))
+    }
+
+    fn checksums(&self, id: SegmentId) -> Result<Bytes> {
+        self.load(id)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,12 +58,15 @@ pub struct CacheBudget {
     pub disk_bytes: u64,
 }
 
+#[derive(Clone)]
 pub struct SegmentFolder {
     segments: PathBuf,
+    /// With it, only indexes are in `segments`.
+    remote: Option<Arc<Remote>>,
     pub(crate) blocks: PathBuf,
     pub(crate) sizes: Sizes,
     pub(crate) source: Arc<dyn InlineSource>,
-    pub(crate) caches: Caches,
+    pub(crate) caches: Arc<Caches>,
 }
 
 impl SegmentFolder {
@@ -38,11 +75,28 @@ impl SegmentFolder {
         segments: PathBuf,
         blocks: PathBuf,
         source: Arc<dyn InlineSource>,
-        budget: CacheBudget,
+        mut budget: CacheBudget,
         sizes: Sizes,
+        bucket: Option<Bucket>,
     ) -> Result<Arc<Self>> {
         fs::create_dir_all(&segments)?;
-        Ok(Arc::new(Self { segments, blocks, sizes, source, caches: Caches::new(budget) }))
+        let remote = bucket.map(|bucket| {
+            budget.disk_bytes /= 2;
+            Arc::new(Remote::new(bucket, blocks.clone(), budget.disk_bytes))
+        });
+        Ok(Arc::new(Self {
+            segments,
+            remote,
+            blocks,
+            sizes,
+            source,
+            caches: Caches::new(budget).into(),
+        }))
+    }
+
+    /// The same folder for a process without the catalog. New segments take their ids from `ids`.
+    pub fn numbering(&self, ids: Range<i64>) -> Arc<Self> {
+        Arc::new(Self { source: Arc::new(Allotment::of(ids)), ..self.clone() })
     }
 
     /// Removes what a crash left, and indexes on none of `keys`. Nothing may be writing.
@@ -51,13 +105,15 @@ impl SegmentFolder {
         self.remove_files(|name| match name {
             [.., "partial"] => true,
             [_, key, _, "index"] if !keys.contains(*key) => true,
+            [_, "parquet"] if self.remote.is_some() => true,
             _ => id_in(name).is_some_and(|id| !committed.contains(&id)),
         })
     }
 
-    /// Removes segments that nothing can read any longer, with their indexes.
+    /// Removes what this machine has of segments that nothing can read any longer.
     pub fn remove(&self, ids: &HashSet<SegmentId>) -> Result<()> {
         self.caches.forget(ids);
+        self.remote.iter().for_each(|remote| remote.forget(ids));
         self.remove_files(|name| id_in(name).is_some_and(|id| ids.contains(&id)))
     }
 
@@ -72,8 +128,27 @@ impl SegmentFolder {
         Ok(())
     }
 
-    pub fn data_path(&self, id: SegmentId) -> PathBuf {
-        self.segments.join(format!("{}.parquet", id.0))
+    pub(crate) fn place_of(&self, id: SegmentId) -> Place {
+        match &self.remote {
+            Some(remote) => Place::Bucket(remote.clone(), id),
+            None => Place::Disk(self.segments.join(file_name(id))),
+        }
+    }
+
+    /// Makes a finished file segment `id`, durably.
+    pub(crate) fn store(&self, file: tempfile::NamedTempFile, id: SegmentId) -> Result<()> {
+        match self.place_of(id) {
+            Place::Disk(path) => self.publish(file, &path),
+            Place::Bucket(remote, _) => remote.upload(id, file.path()),
+        }
+    }
+
+    /// For a segment that no commit has named. What stays is removed when the store is next opened.
+    pub(crate) fn abandon(&self, id: SegmentId) {
+        match self.place_of(id) {
+            Place::Disk(path) => drop(fs::remove_file(path)),
+            Place::Bucket(remote, _) => remote.bucket.discard(&file_name(id)),
+        }
     }
 
     pub(crate) fn index_path(&self, id: SegmentId, [ids, backfills]: [u64; 2]) -> PathBuf {
@@ -101,6 +176,10 @@ impl SegmentFolder {
 
 const PARTIAL: &str = ".partial";
 
+pub fn file_name(id: SegmentId) -> String {
+    format!("{}.parquet", id.0)
+}
+
 fn id_in(name: &[&str]) -> Option<SegmentId> {
     match name {
         [id, .., "parquet" | "index"] => id.parse().ok().map(SegmentId),
@@ -111,4 +190,10 @@ fn id_in(name: &[&str]) -> Option<SegmentId> {
 /// Makes the names in `folder` durable.
 pub fn sync_folder(folder: &Path) -> Result<()> {
     Ok(File::open(folder)?.sync_all()?)
+}
+
+impl fmt::Debug for SegmentFolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.segments.fmt(f)
+    }
 }

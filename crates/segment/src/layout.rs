@@ -5,6 +5,7 @@ use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use freshet_base::{ColumnId, Error, Result};
 use freshet_types::SqlType;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::inline;
@@ -121,6 +122,23 @@ impl Layout {
             self.schema.field(index).data_type().clone(),
             self.backfills[index].clone(),
         )
+    }
+}
+
+/// Arrow's types travel as the schema of an empty segment.
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let schema = inline::encode(&RecordBatch::new_empty(self.schema.clone()))
+            .map_err(ser::Error::custom)?;
+        (&schema[..], &self.backfills).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Layout {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (schema, backfills) = <(Vec<u8>, Vec<Backfill>)>::deserialize(deserializer)?;
+        let layout = inline::decode(&schema).and_then(|empty| Self::of(empty.schema_ref()));
+        Ok(Self { backfills, ..layout.map_err(de::Error::custom)? })
     }
 }
 

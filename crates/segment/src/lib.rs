@@ -18,10 +18,11 @@ mod inline;
 mod layout;
 mod mapped;
 mod parquet;
+mod remote;
 mod segment;
 mod writer;
 
-pub use folder::{CacheBudget, InlineSource, SegmentFolder, sync_folder};
+pub use folder::{Allotment, CacheBudget, InlineSource, SegmentFolder, file_name, sync_folder};
 pub use layout::{Layout, backfill_of};
-pub use segment::{Caching, Handed, Home, Segment};
+pub use segment::{Caching, Handed, Home, Label, Parcel, Segment};
 pub use writer::SegmentWriter;

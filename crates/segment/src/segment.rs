@@ -1,11 +1,13 @@
 mod lookup;
+mod parcel;
 
-use std::fs;
+pub use parcel::{Label, Parcel};
+
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::{fmt, mem};
+use std::{fmt, fs, mem};
 
 use bytes::Bytes;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray, UInt32Array};
@@ -13,6 +15,7 @@ use datafusion::arrow::compute::{concat, take};
 use freshet_base::{ColumnId, Error, Result, SegmentId, Timestamp};
 use freshet_types::batch_bytes;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::block::Block;
@@ -20,14 +23,14 @@ use crate::checksum::{CheckedFile, checksums_of};
 use crate::parquet::Footer;
 use crate::{Layout, SegmentFolder, inline};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Home {
     Inline,
     File,
 }
 
 /// Whether a column that has to be decoded is worth keeping as a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Caching {
     Keep,
     Discard,
@@ -46,8 +49,10 @@ pub struct Segment {
 /// Until it is handed over for a commit, a segment holds its own contents and takes them with it.
 enum Custody {
     OwnBytes(Bytes),
-    /// With the checksums of the first.
+    /// Its file, which has these checksums, and these indexes.
     OwnFiles(Vec<PathBuf>, Bytes),
+    /// The file of another process, which has these checksums.
+    Lent(Bytes),
     HandedOver,
 }
 
@@ -75,7 +80,7 @@ impl Segment {
         layout: &Layout,
         batch: RecordBatch,
     ) -> Result<Arc<Self>> {
-        let (id, encoded) = (folder.source.new_id(), inline::encode(&batch)?);
+        let (id, encoded) = (folder.source.new_id()?, inline::encode(&batch)?);
         let segment = Self::committed(
             folder,
             id,
@@ -98,11 +103,11 @@ impl Segment {
         checksums: Bytes,
         rows: u32,
     ) -> Result<Arc<Self>> {
-        let id = folder.source.new_id();
+        let id = folder.source.new_id()?;
         let segment =
             Self::committed(folder, id, rows, file.as_file().metadata()?.len(), Home::File);
-        *segment.custody.lock() = Custody::OwnFiles(vec![folder.data_path(id)], checksums);
-        folder.publish(file, &folder.data_path(id))?;
+        *segment.custody.lock() = Custody::OwnFiles(Vec::new(), checksums);
+        folder.store(file, id)?;
         Ok(segment)
     }
 
@@ -114,7 +119,7 @@ impl Segment {
                 Some(Handed { checksums: checksums_of(&bytes), inline: Some(bytes) })
             }
             Custody::OwnFiles(_, checksums) => Some(Handed { inline: None, checksums }),
-            Custody::HandedOver => None,
+            Custody::Lent(_) | Custody::HandedOver => None,
         }
     }
 
@@ -268,12 +273,20 @@ impl Segment {
     }
 
     fn file(&self) -> Result<CheckedFile> {
-        let checksums = match &*self.custody.lock() {
-            Custody::OwnFiles(_, checksums) => Some(checksums.clone()),
-            _ => None,
+        Ok(CheckedFile {
+            place: self.folder.place_of(self.id),
+            length: self.bytes,
+            checksums: self.checksums()?,
+        })
+    }
+
+    fn checksums(&self) -> Result<Bytes> {
+        let own = match &*self.custody.lock() {
+            Custody::OwnBytes(bytes) => Some(checksums_of(bytes)),
+            Custody::OwnFiles(_, checksums) | Custody::Lent(checksums) => Some(checksums.clone()),
+            Custody::HandedOver => None,
         };
-        let checksums = checksums.map_or_else(|| self.folder.source.checksums(self.id), Ok)?;
-        Ok(CheckedFile { path: self.folder.data_path(self.id), length: self.bytes, checksums })
+        own.map_or_else(|| self.folder.source.checksums(self.id), Ok)
     }
 
     fn footer(&self) -> Result<Arc<Footer>> {
@@ -315,9 +328,10 @@ impl Drop for Segment {
             Custody::OwnBytes(_) => self.folder.caches.inline_rows.remove(&self.id),
             // What cannot be removed now is removed when the store is next opened.
             Custody::OwnFiles(paths, _) => {
-                paths.iter().for_each(|path| drop(fs::remove_file(path)))
+                paths.iter().for_each(|path| drop(fs::remove_file(path)));
+                self.folder.abandon(self.id);
             }
-            Custody::HandedOver => {}
+            Custody::Lent(_) | Custody::HandedOver => {}
         }
     }
 }

@@ -9,6 +9,7 @@ mod cross_site;
 mod listener;
 mod load;
 mod metrics;
+mod neighbours;
 mod queries;
 mod query;
 mod results;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use freshet_base::Error;
 use freshet_engine::Pulse;
@@ -73,4 +73,12 @@ pub async fn report(state: Shared) -> Reply {
     let mut text = String::new();
     encode(&mut text, &registry).map_err(Error::internal)?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response())
+}
+
+/// A server whose bucket another has taken over should get no more clients.
+pub async fn health(state: Shared) -> (StatusCode, String) {
+    match state.engine.check_tenure() {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "superseded\n".into()),
+    }
 }

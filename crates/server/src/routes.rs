@@ -1,19 +1,18 @@
 //! Every route. A handler that takes a [`Caller`](crate::wire::Caller) needs a session token. Chunks
-//! and files need the secret that came with their result, and the rest are open.
+//! and files need the secret that came with their result, neighbours theirs, and the rest are open.
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::middleware;
 use axum::routing::{get, post};
+use axum::{Router, middleware};
+use freshet_cluster::Heartbeat;
 
-use crate::cross_site;
 use crate::state::State;
-use crate::{load, metrics, queries, results, sessions, transfers};
+use crate::{cross_site, load, metrics, neighbours, queries, results, sessions, transfers};
 
 pub fn router(state: Arc<State>) -> Router {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(metrics::health))
         .route("/metrics", get(metrics::report))
         .route("/session/v1/login-request", post(sessions::sign_in))
         .route("/session/token-request", post(sessions::renew))
@@ -32,6 +31,7 @@ pub fn router(state: Arc<State>) -> Router {
             get(transfers::download).head(transfers::probe).put(transfers::upload),
         )
         .route("/freshet/load", post(load::load))
+        .route(Heartbeat::PATH, post(neighbours::heartbeat))
         .merge(freshet_console::router())
         .layer(middleware::from_fn(cross_site::refuse))
         .with_state(state)

@@ -6,7 +6,7 @@ use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
 use freshet_base::{Error, Interrupt, Result};
-use freshet_segment::sync_folder;
+use freshet_segment::{file_name, sync_folder};
 
 use crate::Store;
 use crate::store::{CATALOG, SEGMENTS, STAGES};
@@ -43,9 +43,7 @@ impl Store {
         }
         for info in all.values().filter(|info| !info.inline) {
             interrupt.check()?;
-            let mut copy = File::create_new(
-                segments.join(self.segments.data_path(info.id).file_name().unwrap_or_default()),
-            )?;
+            let mut copy = File::create_new(segments.join(file_name(info.id)))?;
             self.segment(info).copy_to(&mut copy)?;
             copy.sync_all()?;
         }

@@ -1,10 +1,11 @@
 //! Checks the catalog, and every segment against its checksums.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 
-use freshet_base::{ObjectId, Result};
-use freshet_catalog::Census;
+use freshet_base::{Code, ObjectId, Result};
+use freshet_catalog::{Census, SegmentInfo};
 
 use crate::Store;
 
@@ -43,15 +44,12 @@ impl Store {
                 Vec::new()
             });
             for used in uses {
-                let place = *verdicts.entry(used.segment.id).or_insert_with(|| {
-                    findings.bytes += used.segment.bytes;
-                    let error = self.segment(&used.segment).copy_to(&mut io::sink()).err()?;
-                    findings.damage.push(Damage {
-                        problem: error.message().to_owned(),
-                        tables: BTreeSet::new(),
-                    });
-                    Some(findings.damage.len() - 1)
-                });
+                let place = match verdicts.entry(used.segment.id) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(unread) => {
+                        *unread.insert(self.check_segment(&used.segment, &mut findings)?)
+                    }
+                };
                 if let Some(place) = place {
                     findings.damage[place].tables.extend(name(if used.is_live {
                         ""
@@ -62,6 +60,19 @@ impl Store {
             }
         }
         Ok(Findings { segments: verdicts.len(), ..findings })
+    }
+
+    /// The place of its damage among the findings, if it has any. An outage is no damage.
+    fn check_segment(&self, info: &SegmentInfo, findings: &mut Findings) -> Result<Option<usize>> {
+        findings.bytes += info.bytes;
+        let Err(error) = self.segment(info).copy_to(&mut io::sink()) else { return Ok(None) };
+        if error.code() == Code::UNAVAILABLE {
+            return Err(error);
+        }
+        findings
+            .damage
+            .push(Damage { problem: error.message().to_owned(), tables: BTreeSet::new() });
+        Ok(Some(findings.damage.len() - 1))
     }
 
     /// Of each table, hidden or not.

@@ -57,6 +57,7 @@ impl Store {
         let unread = Vec::from_iter(retired.extract_if(|_, at| *at < oldest).map(|(id, _)| id));
         let removed = HashSet::from_iter(self.catalog.remove_unused_segments(&unread)?);
         if !removed.is_empty() {
+            self.shipping.iter().for_each(|shipping| shipping.note_unused(&removed));
             self.segments.remove(&removed)?;
             self.catalog.shrink()?;
         }

@@ -27,6 +27,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use freshet_base::{ColumnId, Result};
@@ -37,6 +38,12 @@ use freshet_types::batch_of;
 use crate::Version;
 use crate::version::Part;
 
+mod packing;
+
+pub use packing::PackedScan;
+
+/// The name of the metric in which a scan counts.
+pub const ROWS_READ: &str = "rows_read";
 const BATCH_ROWS: usize = 8192;
 /// Fetching by position wins when fewer than one row in this many passes the filters.
 const SELECTIVE: usize = 16;
@@ -164,7 +171,7 @@ impl TableProvider for TableScan {
     ) -> FusionResult<Arc<dyn ExecutionPlan>> {
         let scanner =
             self.plan(projection, filters, state.config().target_partitions()).map_err(carry)?;
-        Ok(DataSourceExec::from_data_source(ScanSource(Arc::new(scanner))))
+        Ok(scanner.into_plan())
     }
 }
 
@@ -214,7 +221,7 @@ impl Morsel {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Scanner {
     output: Layout,
     filter: Option<(Layout, Predicate)>,
@@ -225,10 +232,15 @@ struct Scanner {
 }
 
 impl Scanner {
-    fn scan(&self, morsel: &Morsel) -> Result<Vec<RecordBatch>> {
+    fn into_plan(self) -> Arc<dyn ExecutionPlan> {
+        DataSourceExec::from_data_source(ScanSource(Arc::new(self), ExecutionPlanMetricsSet::new()))
+    }
+
+    fn scan(&self, morsel: &Morsel, rows_read: &Count) -> Result<Vec<RecordBatch>> {
         let (rows, mut wanted) =
             (morsel.positions.len(), morsel.part.live_among(morsel.positions.clone()));
         self.meter.add(wanted.count_set_bits() as u64);
+        rows_read.add(wanted.count_set_bits());
         let slices =
             (0..rows).step_by(BATCH_ROWS).map(|start| (start, BATCH_ROWS.min(rows - start)));
         if let Some((columns, predicate)) =
@@ -266,7 +278,7 @@ fn copy(slice: &RecordBatch) -> Result<RecordBatch> {
 }
 
 #[derive(Debug)]
-struct ScanSource(Arc<Scanner>);
+pub struct ScanSource(Arc<Scanner>, ExecutionPlanMetricsSet);
 
 impl DataSource for ScanSource {
     fn open(
@@ -274,9 +286,10 @@ impl DataSource for ScanSource {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> FusionResult<SendableRecordBatchStream> {
-        let scanner = self.0.clone();
+        let (scanner, rows_read) =
+            (self.0.clone(), MetricBuilder::new(&self.1).counter(ROWS_READ, partition));
         let morsels = scanner.partitions[partition].clone().into_iter();
-        let batches = morsels.flat_map(move |morsel| match scanner.scan(&morsel) {
+        let batches = morsels.flat_map(move |morsel| match scanner.scan(&morsel, &rows_read) {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(carry(error))],
         });
@@ -286,6 +299,10 @@ impl DataSource for ScanSource {
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "table of {} rows", self.0.rows)
+    }
+
+    fn metrics(&self) -> ExecutionPlanMetricsSet {
+        self.1.clone()
     }
 
     fn output_partitioning(&self) -> Partitioning {

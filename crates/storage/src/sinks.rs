@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Int64Type;
+use datafusion::physical_plan::ExecutionPlan;
 use freshet_base::{Code, Error, Result};
 use freshet_catalog::TableColumn;
 use freshet_execute::Sink;
@@ -42,6 +43,19 @@ impl Sink for Inserter<'_> {
     fn accept(&self, _: usize, batch: RecordBatch) -> Result<()> {
         check_not_null(self.columns, batch.columns())?;
         self.writer.insert(&batch)
+    }
+
+    fn delegate(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
+        machines: usize,
+    ) -> Option<Arc<dyn ExecutionPlan>> {
+        let checks_rows = self.columns.iter().any(|column| column.not_null);
+        if checks_rows { None } else { self.writer.delegate(input, machines) }
+    }
+
+    fn accept_delegated(&self, batch: RecordBatch) -> Result<()> {
+        self.writer.accept_delegated(batch)
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use freshet_base::{Clock, Code, Error, ObjectId, Result, SegmentId, Sizes, Timestamp};
+use freshet_bucket::{Address, Keys};
 use freshet_catalog::{
     Catalog, Cause, Deletion, NewSegment, Objects, SegmentInfo, TableColumn, TableWrite,
 };
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 
 use crate::locks::Locks;
 use crate::pins::Pins;
+use crate::shipping::{Shipping, bucket_of, open_catalog};
 use crate::version::Part;
 use crate::{Edit, TableLock, Transaction, Version};
 
@@ -38,9 +40,20 @@ pub struct Store {
     pub(crate) sizes: Sizes,
     /// Held through each commit, so that no reader sees the catalog and these disagree.
     pub(crate) heads: Mutex<HashMap<ObjectId, Head>>,
+    /// For a store in a bucket.
+    pub(crate) shipping: Option<Shipping>,
     /// Last, so that they outlast everything else.
     scratch: Scratch,
     _exclusive: File,
+}
+
+/// Where a store keeps its segments.
+#[derive(Clone, Debug, Default)]
+pub enum Storage {
+    /// Where it had them: in its folder, or else in its bucket, whose keys the environment has.
+    #[default]
+    AsBefore,
+    Bucket(Address, Keys),
 }
 
 #[derive(Clone)]
@@ -66,16 +79,36 @@ pub fn layout_of(columns: &[TableColumn]) -> Layout {
 
 impl Store {
     /// Creates the store if `folder` is missing or empty.
-    pub fn open(folder: &Path, clock: Clock, budget: CacheBudget, sizes: Sizes) -> Result<Self> {
+    pub fn open(
+        folder: &Path,
+        storage: Storage,
+        clock: Clock,
+        budget: CacheBudget,
+        sizes: Sizes,
+    ) -> Result<Self> {
         let exclusive = claim(folder)?;
-        let catalog = Arc::new(Catalog::open(&folder.join(CATALOG), clock)?);
+        let bucket = match storage {
+            Storage::Bucket(address, keys) => Some((address, keys)),
+            Storage::AsBefore => bucket_of(folder)?
+                .map(|it| Keys::from_environment().map(|keys| (it, keys)))
+                .transpose()?,
+        };
+        let (catalog, tenure) = match bucket {
+            Some((address, keys)) => open_catalog(folder, clock, &address, &keys)
+                .map(|(it, tenure)| (Arc::new(it), Some((tenure, address))))?,
+            None => (Arc::new(Catalog::open(&folder.join(CATALOG), clock)?), None),
+        };
         let scratch = Scratch::create(folder.join("cache"))?;
+        let shipping = tenure
+            .map(|(it, address)| Shipping::start(it, address, catalog.clone(), folder, &scratch.0))
+            .transpose()?;
         let segments = SegmentFolder::open(
             folder.join(SEGMENTS),
             scratch.0.clone(),
             Arc::new(InCatalog(catalog.clone())),
             budget,
             sizes,
+            shipping.as_ref().map(|it| it.bucket.within(SEGMENTS)),
         )?;
         sync_folder(folder)?;
         Ok(Self {
@@ -88,6 +121,7 @@ impl Store {
             written: Mutex::default(),
             sizes,
             heads: Mutex::default(),
+            shipping,
             scratch,
             _exclusive: exclusive,
         })
@@ -104,6 +138,11 @@ impl Store {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// Fails once another server has taken its bucket over, for its tables are then out of date.
+    pub fn check_tenure(&self) -> Result<()> {
+        self.shipping.iter().try_for_each(Shipping::check_tenure)
     }
 
     pub fn sizes(&self) -> Sizes {
@@ -151,6 +190,7 @@ impl Store {
             return Ok(None);
         }
         let mut heads = self.heads.lock();
+        self.shipping.iter().try_for_each(Shipping::admit)?;
         for (table, version) in &transaction.expected {
             if !Arc::ptr_eq(version, &self.head(&mut heads, *table)?.version) {
                 let message = "The table was written to while its rows were checked. Try again.";
@@ -170,6 +210,7 @@ impl Store {
             .collect();
 
         let (as_of, dropped) = self.catalog.commit(&transaction.catalog, &writes)?;
+        self.shipping.iter().for_each(Shipping::note_commit);
         for segment in transaction.writes.values().flat_map(|write| &write.edit.added) {
             segment.committed_at.get_or_init(|| as_of);
         }
@@ -304,8 +345,8 @@ impl Drop for Scratch {
 struct InCatalog(Arc<Catalog>);
 
 impl InlineSource for InCatalog {
-    fn new_id(&self) -> SegmentId {
-        self.0.new_segment_id()
+    fn new_id(&self) -> Result<SegmentId> {
+        Ok(self.0.new_segment_id())
     }
 
     fn load(&self, id: SegmentId) -> Result<Bytes> {

@@ -12,6 +12,7 @@ use freshet_segment::{Home, Layout, Segment};
 use freshet_types::KeyHash;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{Changes, Selection};
 
@@ -35,6 +36,27 @@ pub(crate) struct Part {
 pub struct Edit {
     pub(crate) added: Vec<Arc<Segment>>,
     pub(crate) deleted: BTreeMap<SegmentId, RoaringBitmap>,
+}
+
+/// Positions in a segment, on their way to another process.
+#[derive(Clone, Debug)]
+pub struct Positions(pub(crate) Arc<RoaringBitmap>);
+
+impl Serialize for Positions {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::new();
+        self.0.serialize_into(&mut bytes).map_err(ser::Error::custom)?;
+        bytes.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Positions {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        RoaringBitmap::deserialize_from(&bytes[..])
+            .map(|bitmap| Self(bitmap.into()))
+            .map_err(de::Error::custom)
+    }
 }
 
 /// A live row that has one of the keys asked for.

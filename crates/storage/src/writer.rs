@@ -1,23 +1,32 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use freshet_base::Result;
 use freshet_catalog::Catalog;
 use freshet_execute::Sink;
-use freshet_segment::{Layout, SegmentWriter};
+use freshet_segment::{Layout, Segment, SegmentFolder, SegmentWriter};
+use parking_lot::Mutex;
 
+use crate::write_exec::{WriteOrder, parcels_in};
 use crate::{Edit, Store};
 
 /// Writes rows for a table, from any number of threads. Nobody sees them before a commit.
 pub struct TableWriter {
     catalog: Arc<Catalog>,
+    folder: Arc<SegmentFolder>,
+    layout: Layout,
     segments: SegmentWriter,
+    /// What workers have written for it.
+    delegated: Mutex<Vec<Arc<Segment>>>,
 }
 
 impl Store {
     pub fn writer(&self, layout: &Layout) -> TableWriter {
-        let segments = SegmentWriter::new(self.segments.clone(), layout.with_row_id());
-        TableWriter { catalog: self.catalog.clone(), segments }
+        let (catalog, folder, layout) =
+            (self.catalog.clone(), self.segments.clone(), layout.with_row_id());
+        let segments = SegmentWriter::new(folder.clone(), layout.clone());
+        TableWriter { catalog, folder, layout, segments, delegated: Mutex::default() }
     }
 }
 
@@ -34,12 +43,33 @@ impl TableWriter {
     }
 
     pub fn finish(self) -> Result<Edit> {
-        Ok(Edit { added: self.segments.finish()?, ..Edit::default() })
+        Ok(Edit {
+            added: [self.segments.finish()?, self.delegated.into_inner()].concat(),
+            ..Edit::default()
+        })
     }
 }
 
 impl Sink for TableWriter {
     fn accept(&self, _partition: usize, batch: RecordBatch) -> Result<()> {
         self.insert(&batch)
+    }
+
+    fn delegate(
+        &self,
+        input: &Arc<dyn ExecutionPlan>,
+        machines: usize,
+    ) -> Option<Arc<dyn ExecutionPlan>> {
+        // One partition may be in an order, and is on the server anyway.
+        let partitions =
+            Some(input.output_partitioning().partition_count()).filter(|&count| count > 1)?;
+        let order = WriteOrder::new(&self.catalog, self.layout.clone(), machines * partitions);
+        Some(order.plan(0, self.folder.clone(), input.clone()))
+    }
+
+    fn accept_delegated(&self, batch: RecordBatch) -> Result<()> {
+        parcels_in(&batch).try_for_each(|parcel| {
+            parcel.map(|it| self.delegated.lock().push(it.adopt(&self.folder)))
+        })
     }
 }

@@ -268,6 +268,9 @@ impl Grammar<'_> {
             };
         }
         let analyze = self.words("ANALYZE");
+        if analyze && self.at_query() {
+            return self.query().map(Statement::ExplainAnalyze);
+        }
         if !self.words("ALTER DYNAMIC TABLE") {
             let what = self.word_at(0).unwrap_or_default();
             return Err(Error::unsupported(format!("EXPLAIN {what}").trim_end()));

@@ -35,7 +35,10 @@ impl Statement {
             Self::Update(_) => Update,
             Self::Delete(_) => Delete,
             Self::Merge(_) => Merge,
-            Self::ExplainChanges(_) | Self::ExplainCost(_) | Self::ExplainRefresh { .. } => Explain,
+            Self::ExplainChanges(_)
+            | Self::ExplainCost(_)
+            | Self::ExplainRefresh { .. }
+            | Self::ExplainAnalyze(_) => Explain,
             Self::SetVariables { .. } | Self::UnsetVariables(_) | Self::AlterSession(_) => Set,
             Self::Use { .. } | Self::UseSecondaryRoles(_) => Use,
             Self::Show(_) | Self::ShowGrants(_) => Show,
@@ -74,9 +77,10 @@ impl Statement {
             Self::Refresh(_) => "ALTER_DYNAMIC_TABLE_REFRESH",
             Self::RefreshPipe(_) => "ALTER_PIPE",
             Self::ControlWarehouse(_) => "ALTER_WAREHOUSE",
-            Self::ExplainCost(_) | Self::ExplainChanges(_) | Self::ExplainRefresh { .. } => {
-                "EXPLAIN"
-            }
+            Self::ExplainCost(_)
+            | Self::ExplainChanges(_)
+            | Self::ExplainRefresh { .. }
+            | Self::ExplainAnalyze(_) => "EXPLAIN",
             Self::ExecuteTask(_) => "EXECUTE_TASK",
             Self::Show(_) | Self::ShowGrants(_) => "SHOW",
             Self::Batch(rows) => return rows.first().map(Self::query_type).unwrap_or_default(),

@@ -31,6 +31,7 @@ pub enum Listing {
     Variables,
     Parameters,
     AvailableListings,
+    Workers,
     /// Only hybrid tables have any.
     Indexes,
 }
@@ -44,7 +45,8 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 11] = [
+const LISTINGS: [(&str, Listing); 12] = [
+    ("WORKERS", Listing::Workers),
     ("USER FUNCTIONS", Listing::Of(ObjectKind::Function)),
     ("ACCOUNTS", Listing::Of(ObjectKind::Account)),
     ("AVAILABLE LISTINGS", Listing::AvailableListings),

@@ -38,6 +38,8 @@ pub enum Statement {
     ControlWarehouse(WarehouseControl),
     ExecuteTask(ObjectName),
     RefreshPipe(RefreshPipe),
+    /// Runs the query, and says where its work was done.
+    ExplainAnalyze(Box<Query>),
     ExplainRefresh {
         table: ObjectName,
         /// Runs the refresh too.

@@ -9,13 +9,14 @@ use arrow::array::{
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use freshet_base::{Code, Error, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::decimal::{self, Numeral};
 use crate::temporal::{self, MICROS_PER_DAY, Moment, TimestampKind};
 use crate::variant::{self, Value, Variant, VariantBuf};
 use crate::{SqlType, text, to_text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum OnFailure {
     Error,
     /// As TRY_CAST does.

@@ -34,7 +34,7 @@ pub struct Remote {
 }
 
 #[derive(Deserialize)]
-struct Reply {
+pub struct Reply {
     success: bool,
     code: Option<String>,
     message: Option<String>,
@@ -166,7 +166,7 @@ impl Drop for Remote {
 }
 
 #[expect(deprecated, reason = "the other provider needs CMake to build")]
-fn agent(ca_file: Option<&Path>) -> Result<Agent, Error> {
+pub fn agent(ca_file: Option<&Path>) -> Result<Agent, Error> {
     let mut tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
     if let Some(file) = ca_file {
@@ -200,7 +200,7 @@ fn fetch_chunk(agent: &Agent, url: &str, headers: &Json) -> Result<Rows, Error> 
     ))?)
 }
 
-fn read_reply(
+pub fn read_reply(
     server: &str,
     response: Result<Response<Body>, ureq::Error>,
 ) -> Result<Reply, Refusal> {

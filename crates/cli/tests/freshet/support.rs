@@ -18,13 +18,7 @@ pub const INCREMENTAL: &str =
     "TARGET_LAG = DOWNSTREAM WAREHOUSE = compute_wh REFRESH_MODE = INCREMENTAL";
 
 pub fn options(sizes: Sizes) -> Options {
-    Options {
-        data: None,
-        memory_bytes: Some(1 << 30),
-        virtual_time: Some(START),
-        sizes,
-        allowed_folders: None,
-    }
+    Options { memory_bytes: Some(1 << 30), virtual_time: Some(START), sizes, ..Options::default() }
 }
 
 /// Runs a test with the stack that a session needs.

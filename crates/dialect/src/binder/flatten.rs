@@ -8,18 +8,20 @@ use datafusion::arrow::array::{Array, LargeBinaryArray, LargeBinaryBuilder, List
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{NullHandling, UnnestOptions};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, Volatility, create_udf,
+    ColumnarValue, LogicalPlan, LogicalPlanBuilder, ScalarUDF, Volatility, create_udf,
 };
 use freshet_base::{Code, Error, Name, Result};
 use freshet_execute::plan;
 use freshet_types::SqlType;
 use freshet_types::variant::{self, Value, Variant, VariantBuf};
+use serde::{Deserialize, Serialize};
 
 use super::Binder;
 use super::scope::Item;
 use crate::functions::arithmetic::{self, Operator};
 use crate::kernel;
 use crate::kernel::counter;
+use crate::portable::{Following, Step};
 use crate::typed::{Typed, invalid_arguments};
 
 pub const PARAMETERS: [&str; 5] = ["INPUT", "PATH", "OUTER", "RECURSIVE", "MODE"];
@@ -32,8 +34,8 @@ const VALUE: usize = 3;
 /// Only when flattening recursively. Otherwise it is the input, and is not copied for each entry.
 const THIS: usize = 4;
 
-#[derive(Clone, Debug, Default)]
-struct Walk {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Walk {
     path: String,
     outer: bool,
     recursive: bool,
@@ -85,24 +87,12 @@ impl Binder<'_> {
             this = self.scalar_call("GET_PATH", vec![this, Typed::text(Some(&walk.path))])?;
         }
         let (rows, recursive) = (self.with_subqueries(rows, &[&this.expr])?, walk.recursive);
-        let entries = kernel::call(
-            format!("flatten_{walk:?}"),
-            [this.clone()],
-            SqlType::Array,
-            move |args| {
-                Ok(Arc::new(
-                    variant::rows(&args[0])
-                        .map(|value| Some(walk.entries(value)))
-                        .collect::<LargeBinaryArray>(),
-                ))
-            },
-        );
-
+        let entries = entries_of(this.clone(), walk);
         let next = AtomicI64::new(1);
         let mut seq = counter(Arc::new(move |rows| {
             Ok((next.fetch_add(rows as i64, Ordering::Relaxed)..).take(rows).collect())
         }));
-        let mut entry = as_list(entries.expr);
+        let mut entry = list_function().call(vec![entries.expr]);
         let added = [&mut seq.expr, &mut this.expr, &mut entry].map(|expr| self.give_column(expr));
         let mut columns = plan::columns_of(&rows);
         let listed = plan::project(rows, columns.iter().cloned().chain(added))?;
@@ -111,20 +101,8 @@ impl Binder<'_> {
         let unnested = LogicalPlanBuilder::new(listed)
             .unnest_columns_with_options(Vec::from_iter(entry.try_as_col().cloned()), options)?;
 
-        let part = |place: usize, sql_type| {
-            let read = kernel::call(
-                format!("entry_{place}"),
-                [Typed::new(entry.clone(), SqlType::Variant)],
-                SqlType::Variant,
-                move |args| {
-                    Ok(Arc::new(
-                        variant::rows(&args[0])
-                            .map(|entry| entry?.at(place))
-                            .collect::<LargeBinaryArray>(),
-                    ))
-                },
-            );
-            read.cast(sql_type)
+        let part = |place, sql_type| {
+            part_of(Typed::new(entry.clone(), SqlType::Variant), place).cast(sql_type)
         };
         let this = if recursive { part(THIS, SqlType::Variant)? } else { this };
         let values = [
@@ -221,7 +199,7 @@ fn path_to(parent: &str, key: &str) -> String {
 }
 
 /// An ARRAY as Arrow's list of its elements.
-fn as_list(array: Expr) -> Expr {
+pub fn list_function() -> ScalarUDF {
     let convert = |arguments: &[ColumnarValue]| {
         let arrays = ColumnarValue::values_to_arrays(arguments)?;
         let mut lists = ListBuilder::with_capacity(LargeBinaryBuilder::new(), arrays[0].len());
@@ -239,5 +217,20 @@ fn as_list(array: Expr) -> Expr {
         Volatility::Immutable,
         Arc::new(convert),
     )
-    .call(vec![array])
+}
+
+pub fn entries_of(input: Typed, walk: Walk) -> Typed {
+    let _recipe = Following::step(Step::Flatten(walk.clone()), [&input]);
+    kernel::call(format!("flatten_{walk:?}"), [input], SqlType::Array, move |args| {
+        let entries = variant::rows(&args[0]).map(|value| Some(walk.entries(value)));
+        Ok(Arc::new(entries.collect::<LargeBinaryArray>()))
+    })
+}
+
+pub fn part_of(entry: Typed, place: usize) -> Typed {
+    let _recipe = Following::step(Step::FlattenedPart(place), [&entry]);
+    kernel::call(format!("entry_{place}"), [entry], SqlType::Variant, move |args| {
+        let parts = variant::rows(&args[0]).map(|entry| entry?.at(place));
+        Ok(Arc::new(parts.collect::<LargeBinaryArray>()))
+    })
 }

@@ -32,6 +32,7 @@ use crate::functions::aggregate::{float_of_rank, float_rank};
 use crate::functions::comparison::compare;
 use crate::functions::conditional::case;
 use crate::kernel;
+use crate::portable::{Following, Step};
 use crate::typed::{Typed, unify};
 
 /// Columns that an expression mentions and that no plan has yet.
@@ -187,20 +188,7 @@ impl Binder<'_> {
         }
         let (sql_type, value) = (item.value.sql_type, ranked(item.value.clone()));
         let [rows, value] = self.aggregate_row(plan, [count(lit(1_i64)), max(value)])?;
-        Ok(kernel::call(
-            "only_row",
-            [Typed::new(rows, SqlType::Integer), unranked(value, sql_type)],
-            sql_type,
-            |args| {
-                if args[0].as_primitive::<Int64Type>().iter().flatten().any(|rows| rows > 1) {
-                    return Err(Error::new(
-                        Code::MORE_THAN_ONE_ROW,
-                        "Single-row subquery returns more than one row.",
-                    ));
-                }
-                Ok(args[1].clone())
-            },
-        ))
+        Ok(only_row(Typed::new(rows, SqlType::Integer), unranked(value, sql_type)))
     }
 
     /// `operands operator ANY (query)`. With several operands, the operator is `=`.
@@ -302,4 +290,18 @@ pub fn wrong_width(expected: usize, found: usize) -> Error {
         Code::COLUMN_COUNT,
         format!("Expected {expected} column(s) to compare or use, but found {found}."),
     )
+}
+
+/// `value`, which is from a subquery that gave so many `rows`.
+pub fn only_row(rows: Typed, value: Typed) -> Typed {
+    let (_recipe, returns) = (Following::step(Step::OnlyRow, [&rows, &value]), value.sql_type);
+    kernel::call("only_row", [rows, value], returns, |args| {
+        if args[0].as_primitive::<Int64Type>().iter().flatten().any(|rows| rows > 1) {
+            return Err(Error::new(
+                Code::MORE_THAN_ONE_ROW,
+                "Single-row subquery returns more than one row.",
+            ));
+        }
+        Ok(args[1].clone())
+    })
 }

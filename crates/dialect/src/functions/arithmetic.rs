@@ -20,12 +20,14 @@ use freshet_types::decimal::{
     self, MAX_PRECISION, divide_rounded, divide_rounded_wide, out_of_range, pow10,
 };
 use freshet_types::{SqlType, canonical_float};
+use serde::{Deserialize, Serialize};
 
 use super::temporal;
 use crate::kernel;
+use crate::portable::{Following, Step};
 use crate::typed::{Typed, invalid_arguments};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operator {
     Add,
     Subtract,
@@ -65,6 +67,7 @@ pub fn negate(value: Typed) -> Result<Typed> {
 }
 
 pub fn apply(operator: Operator, left: Typed, right: Typed) -> Result<Typed> {
+    let _recipe = Following::step(Step::Arithmetic(operator), [&left, &right]);
     let kind = |value: &Typed| {
         (
             value.sql_type == SqlType::Date,

@@ -10,6 +10,7 @@ use freshet_types::SqlType;
 
 use super::bad_argument;
 use crate::kernel;
+use crate::portable::{Following, Step};
 use crate::typed::{Typed, invalid_arguments, unify};
 
 pub fn compare(left: Typed, operator: Operator, right: Typed) -> Result<Typed> {
@@ -50,15 +51,19 @@ pub fn like(
     let (escape, None) = (characters.next(), characters.next()) else {
         return Err(bad_argument("The ESCAPE of LIKE must be one character."));
     };
-    let name = format!("like_pattern_{escape:?}");
-    let pattern = kernel::call(name, [pattern.cast(SqlType::TEXT)?], SqlType::TEXT, move |args| {
+    let pattern = like_pattern(pattern.cast(SqlType::TEXT)?, escape);
+    let (text, pattern) = (Box::new(text.cast(SqlType::TEXT)?.expr), Box::new(pattern.expr));
+    Ok(Typed::boolean(Expr::Like(Like::new(false, text, pattern, None, ignore_case))))
+}
+
+pub fn like_pattern(pattern: Typed, escape: Option<char>) -> Typed {
+    let _recipe = Following::step(Step::LikePattern { escape }, [&pattern]);
+    kernel::call(format!("like_pattern_{escape:?}"), [pattern], SqlType::TEXT, move |args| {
         let patterns = args[0].as_string::<i32>().iter();
         Ok(Arc::new(
             patterns.map(|pattern| Some(arrow_pattern(pattern?, escape))).collect::<StringArray>(),
         ))
-    });
-    let (text, pattern) = (Box::new(text.cast(SqlType::TEXT)?.expr), Box::new(pattern.expr));
-    Ok(Typed::boolean(Expr::Like(Like::new(false, text, pattern, None, ignore_case))))
+    })
 }
 
 /// The LIKE of SHOW, which ignores case.

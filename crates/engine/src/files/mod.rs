@@ -11,9 +11,9 @@ mod transfer;
 mod unload;
 
 pub use copy::{load_files, record_of, source_of};
-use freshet_base::{Error, ObjectKind, Result};
+use freshet_base::{Error, ObjectKind, Result, S3Access};
 use freshet_catalog::{FileDefinition, Stage};
-use freshet_load::{FileFormat, StageFolder};
+use freshet_load::FileFormat;
 use freshet_syntax::{FileStatement, NewFileObject};
 pub use load_file::LoadReport;
 pub use query::{staged_files, table_function};
@@ -60,23 +60,29 @@ impl Session {
     }
 
     pub(crate) fn define_file_object(&self, object: &NewFileObject) -> Result<FileDefinition> {
-        let (url, format) = match object {
-            NewFileObject::Stage { url, format } => (url, format),
+        let (url, access, format) = match object {
+            NewFileObject::Stage { url, access, format } => (url, access, format),
             NewFileObject::FileFormat(options) => {
                 return FileFormat::new(options)
                     .map(|_| FileDefinition::FileFormat(options.clone()));
             }
         };
         let resolver = self.resolver();
-        url.as_deref()
-            .map(|url| StageFolder::parse(url)?.within(self.services.fence.clone()))
-            .transpose()?;
+        url.as_deref().map(|url| self.services.external_stage(url, access)).transpose()?;
+        if *access != S3Access::default()
+            && url.as_ref().is_none_or(|url| url.to_lowercase().starts_with("file:"))
+        {
+            return Err(Error::unsupported(
+                "CREDENTIALS, ENDPOINT or REGION on a stage that is not on S3",
+            ));
+        }
         FileFormat::new(&stage::format_options(&resolver, format)?)?;
         let qualified = |name| {
             resolver.objects.qualified_name(&*resolver.resolve(ObjectKind::FileFormat, name)?)
         };
         Ok(FileDefinition::Stage(Stage {
             url: url.clone(),
+            access: access.clone().into(),
             format_name: format.name.as_ref().map(qualified).transpose()?,
             format_options: format.options.clone(),
         }))

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use freshet_base::{Error, ObjectId, ObjectKind, Privilege, Result};
+use freshet_base::{Error, ObjectId, ObjectKind, Privilege, Result, S3Access};
 use freshet_catalog::{Definition, FileDefinition, Object, Resolver, Stage};
 use freshet_load::{FileFormat, StageFolder, StagedFile};
 use freshet_syntax::{FormatOptions, FormatSpec, StageLocation, StageName};
 
+use crate::engine::Services;
 use crate::environment::View;
 
 /// A path in a stage.
@@ -43,9 +44,7 @@ impl Location {
                 let object = view.resolver.resolve(ObjectKind::Stage, name)?;
                 let stage = as_stage(&object)?;
                 let folder = match &stage.url {
-                    Some(url) => {
-                        StageFolder::parse(url)?.within(view.session.services.fence.clone())?
-                    }
+                    Some(url) => view.session.services.external_stage(url, &stage.access)?,
                     None => internal(object.id, object.name.as_str().to_lowercase() + "/"),
                 };
                 ((folder, format_of(stage)), Some(object))
@@ -80,6 +79,12 @@ impl Location {
             Some(names) => self.folder.named(&self.path, names),
             None => self.folder.matching(&self.path, pattern),
         }
+    }
+}
+
+impl Services {
+    pub(super) fn external_stage(&self, url: &str, access: &S3Access) -> Result<StageFolder> {
+        StageFolder::external(url, access, self.fence.clone(), self.store.scratch_folder())
     }
 }
 

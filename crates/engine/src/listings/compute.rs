@@ -68,6 +68,22 @@ pub fn warehouses(view: &View, entries: &[Entry]) -> Result<QueryResult> {
         .finish()
 }
 
+/// Those of the warehouses that the role monitors. LIKE is for the warehouse's name.
+pub fn workers(view: &View, wanted: impl Fn(&str) -> Result<bool>) -> Result<QueryResult> {
+    let members = view.session.services.cluster.iter().flat_map(|cluster| cluster.members());
+    let members = members.filter_map(|it| {
+        Some((view.resolver.objects.get(it.warehouse).filter(|it| view.resolver.monitors(it))?, it))
+    });
+    Report::on(&choose(members.collect(), usize::MAX, |(warehouse, _)| {
+        wanted(warehouse.name.as_str())
+    })?)
+    .text("url", |(_, worker)| Some(worker.url.origin().ascii_serialization()))
+    .text("warehouse", |(warehouse, _)| Some(warehouse.name.as_str()))
+    .count("cores", |(_, worker)| Some(worker.cores as u64))
+    .time("joined_on", |(_, worker)| Some(worker.joined_at))
+    .finish()
+}
+
 pub fn monitors(view: &View, entries: &[Entry]) -> Result<QueryResult> {
     let (objects, meter) =
         (&view.resolver.objects, view.session.services.warehouses.read(Clone::clone));

@@ -59,6 +59,7 @@ impl Session {
                     wanted,
                 );
             }
+            Listing::Workers => return compute::workers(&self.view(None), wanted),
             Listing::Indexes => &[],
             Listing::Of(ObjectKind::Table) => &RELATIONS[..2],
             Listing::Of(kind) => std::slice::from_ref(kind),

@@ -80,8 +80,8 @@ impl Session {
             Some((table, FirstRows::Query(rows))) => {
                 self.needs_warehouse([]);
                 let rows = self
-                    .compute()?
-                    .run(rows, || Inserter::new(store, table.columns()))?
+                    .compute_anywhere()?
+                    .run_anywhere(rows, || Inserter::new(store, table.columns()))?
                     .finish()?;
                 self.tally.lock().rows_written = Some(rows.added_rows());
                 self.tally.lock().footprint.wrote =

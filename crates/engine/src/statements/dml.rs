@@ -93,8 +93,9 @@ impl Session {
                     view.bind(|mut binder| binder.bind_insert(insert, &columns, &defaults))?;
                 let mut effect =
                     if insert.overwrite { emptied(view, table)? } else { Effect::default() };
-                let sink =
-                    session.compute()?.run(plan, || Inserter::new(view.store, table.columns()))?;
+                let sink = session
+                    .compute_anywhere()?
+                    .run_anywhere(plan, || Inserter::new(view.store, table.columns()))?;
                 effect.edit.extend(sink.finish()?);
                 Ok((effect.edit.added_rows(), effect))
             },

@@ -1,17 +1,37 @@
-//! EXPLAIN [ANALYZE] ALTER DYNAMIC TABLE ... REFRESH.
+//! EXPLAIN [ANALYZE] ALTER DYNAMIC TABLE ... REFRESH, and EXPLAIN ANALYZE of a query.
 
 use std::time::{Duration, Instant};
 
+use datafusion::arrow::array::RecordBatch;
 use freshet_base::{ObjectKind, ObjectName, Privilege, Result};
 use freshet_catalog::Outcome;
+use freshet_execute::{Share, Sink};
 use freshet_refresh::{Explained, Operator, Refreshed, Work};
+use freshet_storage::RowMeter;
 use freshet_syntax::Refresh;
+use freshet_syntax::ast::Query;
 
 use crate::result::Report;
 use crate::{QueryResult, Session};
 
 impl Session {
-    /// A row for each operator, and a last one for the table itself.
+    /// A row for each worker that had a share, and a last one for the query itself.
+    pub(crate) fn explain_analyze(&self, query: &Query) -> Result<QueryResult> {
+        let started = Instant::now();
+        let bound = self.view(self.transaction.as_ref()).bind(|binder| binder.bind_query(query))?;
+        let executor = self.compute_anywhere()?;
+        let Counter(rows) = executor.run_anywhere(bound.plan, Counter::default)?;
+        let (elapsed, shares) = (started.elapsed(), executor.shares());
+        Report::on(&Vec::from_iter(shares.iter().map(Some).chain([None])))
+            .text("operator", |share| Some(share.map_or("QUERY".to_owned(), worker_name)))
+            .count("tasks", |share| share.map(|it| it.tasks))
+            .count("rows_read", |share| share.map(|it| it.rows_read))
+            .count("rows_returned", |share| share.is_none().then(|| rows.total()))
+            .float("time_ms", |share| Some(milliseconds(share.map_or(elapsed, |it| it.time))))
+            .finish()
+    }
+
+    /// A row for each operator, one for each worker that had a share, and a last one for the table itself.
     pub(crate) fn explain_refresh(&self, name: &ObjectName, analyze: bool) -> Result<QueryResult> {
         let started = Instant::now();
         let refresh = Refresh { tables: vec![name.clone()], if_exists: false, copy_session: false };
@@ -30,7 +50,23 @@ impl Session {
             state: None,
             indexes: Vec::new(),
         };
-        steps.push(Explained { operator, state_rows: None });
+        let shares = refreshed.as_ref().map_or(&[][..], |it| &it.shares);
+        let worker = |share| Operator {
+            name: worker_name(share),
+            rule: "does a share of the build",
+            inputs: Vec::new(),
+            recomputed: true,
+            state: None,
+            indexes: Vec::new(),
+        };
+        steps.extend(
+            shares
+                .iter()
+                .map(worker)
+                .chain([operator])
+                .map(|operator| Explained { operator, state_rows: None }),
+        );
+        let last = steps.len() - 1;
 
         let steps: Vec<_> = steps.iter().enumerate().collect();
         let listed = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
@@ -51,16 +87,22 @@ impl Session {
             .text("indexes", |(_, step)| {
                 listed(step.operator.indexes.iter().map(|key| format!("({key})")).collect())
             });
-        let Some(refreshed) = refreshed else { return report.finish() };
-        let work = |place: usize| match place == operators {
-            true => whole_work(&refreshed, elapsed),
-            false => refreshed.work.get(place).copied(),
-        };
+        let Some(refreshed) = &refreshed else { return report.finish() };
+        let work =
+            |place: usize| match place.checked_sub(operators).map(|worker| shares.get(worker)) {
+                None => refreshed.work.get(place).copied(),
+                Some(Some(share)) => Some(Work {
+                    rows_read: share.rows_read,
+                    rows_changed: share.rows_written,
+                    time: share.time,
+                }),
+                Some(None) => whole_work(refreshed, elapsed),
+            };
         report
             .count("rows_read", |(place, _)| Some(work(*place)?.rows_read))
             .count("rows_changed", |(place, _)| Some(work(*place)?.rows_changed))
-            .float("time_ms", |(place, _)| Some(work(*place)?.time.as_micros() as f64 / 1e3))
-            .text("action", |(place, _)| (*place == operators).then_some(refreshed.record.action))
+            .float("time_ms", |(place, _)| Some(milliseconds(work(*place)?.time)))
+            .text("action", |(place, _)| (*place == last).then_some(refreshed.record.action))
             .finish()
     }
 }
@@ -72,4 +114,22 @@ fn whole_work(refreshed: &Refreshed, time: Duration) -> Option<Work> {
         rows_changed: counts.inserted_rows + counts.deleted_rows,
         time,
     })
+}
+
+fn worker_name(share: &Share) -> String {
+    format!("WORKER {}", share.worker)
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
+
+#[derive(Default)]
+struct Counter(RowMeter);
+
+impl Sink for Counter {
+    fn accept(&self, _: usize, batch: RecordBatch) -> Result<()> {
+        self.0.add(batch.num_rows() as u64);
+        Ok(())
+    }
 }

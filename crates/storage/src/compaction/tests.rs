@@ -28,8 +28,14 @@ impl Fixture {
             segment_rows: 1000,
             merge_width: 2,
         };
-        let store =
-            Store::open(folder.path(), Clock::starting_at(Timestamp(0)), budget, sizes).unwrap();
+        let store = Store::open(
+            folder.path(),
+            Default::default(),
+            Clock::starting_at(Timestamp(0)),
+            budget,
+            sizes,
+        )
+        .unwrap();
         let owner = Object {
             id: store.catalog.new_object_id(),
             parent: None,

@@ -8,7 +8,7 @@ mod stage;
 
 pub use copy::{ColumnMatch, CopyInto, CopySource, OnError, Unload, Validation, quoted};
 pub use format::{FormatOptions, FormatSpec};
-use freshet_base::{ObjectKind, ObjectName, Result};
+use freshet_base::{ObjectKind, ObjectName, Result, S3Access};
 pub use hints::{DateOrder, DecimalMark, Hints};
 pub use pipe::{NewPipe, RefreshPipe, parse_pipe_copy};
 pub use stage::{FileSet, Put, StageLocation, StageName, parse_stage_location};
@@ -33,6 +33,7 @@ pub enum NewFileObject {
     /// Without a URL it is internal.
     Stage {
         url: Option<String>,
+        access: S3Access,
         format: FormatSpec,
     },
     FileFormat(FormatOptions),
@@ -96,15 +97,18 @@ impl Grammar<'_> {
             })?;
             return Ok(NewFileObject::FileFormat(options));
         }
-        let (mut url, mut format) = (None, FormatSpec::default());
+        let (mut url, mut access, mut format) = (None, S3Access::default(), FormatSpec::default());
         self.properties(kind, comment, |grammar, option| {
             match option {
                 "URL" => url = Some(grammar.setting()?),
+                "ENDPOINT" => access.endpoint = Some(grammar.setting()?),
+                "REGION" => access.region = Some(grammar.setting()?),
+                "CREDENTIALS" => grammar.credentials(&mut access)?,
                 "FILE_FORMAT" => format = grammar.file_format()?,
                 _ => return Ok(false),
             }
             Ok(true)
         })?;
-        Ok(NewFileObject::Stage { url, format })
+        Ok(NewFileObject::Stage { url, access, format })
     }
 }

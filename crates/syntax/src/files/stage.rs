@@ -1,6 +1,6 @@
 //! Places in stages, and the statements that move files.
 
-use freshet_base::{Code, Error, ObjectName, Result};
+use freshet_base::{Code, Error, ObjectName, Result, S3Access};
 use sqlparser::dialect::SnowflakeDialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Whitespace};
@@ -64,6 +64,23 @@ pub fn parse_stage_location(text: &str) -> Result<StageLocation> {
 }
 
 impl Grammar<'_> {
+    pub(super) fn credentials(&mut self, access: &mut S3Access) -> Result<()> {
+        self.expect_symbol(&Token::Eq)?;
+        self.expect_symbol(&Token::LParen)?;
+        while !self.parser.consume_token(&Token::RParen) {
+            let field = match self.any_word()?.as_str() {
+                "AWS_KEY_ID" => &mut access.key_id,
+                "AWS_SECRET_KEY" => &mut access.secret_key,
+                "AWS_TOKEN" => &mut access.token,
+                other => return Err(Error::unsupported(format!("the credential {other}"))),
+            };
+            self.expect_symbol(&Token::Eq)?;
+            *field = Some(self.string()?);
+            let _ = self.parser.consume_token(&Token::Comma);
+        }
+        Ok(())
+    }
+
     pub(super) fn put(&mut self) -> Result<FileStatement> {
         let (files, location) = (self.local_url()?, self.stage_location()?);
         let mut put = Put { files, location, auto_compress: true, overwrite: false };

@@ -23,7 +23,7 @@ use crate::typed::Typed;
 /// A sum and the few digits that it usually has.
 const BYTES_PER_SUM: usize = size_of::<FloatSum>() + 64;
 
-static FUNCTION: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+pub static FUNCTION: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
     Arc::new(AggregateUDF::new_from_impl(Function(Signature::any(1, Volatility::Immutable))))
 });
 

@@ -21,6 +21,7 @@ use freshet_types::SqlType;
 use super::packing::Packing;
 use super::{Aggregation, Basic};
 use crate::Purpose;
+use crate::portable::{self, Recipe};
 use crate::typed::Typed;
 
 type Reduce = Box<dyn Fn(&[ArrayRef]) -> Result<ScalarValue> + Send + Sync>;
@@ -36,7 +37,7 @@ impl Aggregation<'_> {
         reduce: impl Fn(&[ArrayRef]) -> Result<ScalarValue> + Send + Sync + 'static,
     ) -> Result<Typed> {
         let (packed, packing) = Packing::pack(self.order.clone(), values, 1)?;
-        let gather = Gather(Arc::new(Recipe {
+        let gather = Gather(Arc::new(Reduction {
             name: format!("{}_{constants:?}_{}_{}", self.call.name, self.distinct, packing.layout),
             signature: Signature::any(1, Volatility::Immutable),
             sorts: packing.has_keys() || self.call.context.purpose != Purpose::Statement,
@@ -44,13 +45,18 @@ impl Aggregation<'_> {
             distinct: self.distinct,
             returns,
             reduce: Box::new(reduce),
+            recipe: portable::followed(),
         }));
         let function = Arc::new(AggregateUDF::new_from_impl(gather));
         (self.place)(Basic { function, argument: packed.expr, distinct: false, returns })
     }
 }
 
-struct Recipe {
+pub fn recipe_of(function: &AggregateUDF) -> Option<Arc<Recipe>> {
+    function.inner().downcast_ref::<Gather>()?.0.recipe.clone()
+}
+
+struct Reduction {
     name: String,
     signature: Signature,
     packing: Packing,
@@ -59,9 +65,10 @@ struct Recipe {
     distinct: bool,
     returns: SqlType,
     reduce: Reduce,
+    recipe: Option<Arc<Recipe>>,
 }
 
-impl Recipe {
+impl Reduction {
     fn result(&self, mut rows: Vec<&[u8]>) -> FusionResult<ScalarValue> {
         if self.distinct {
             let mut seen = HashSet::new();
@@ -74,14 +81,14 @@ impl Recipe {
     }
 }
 
-impl fmt::Debug for Recipe {
+impl fmt::Debug for Reduction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
 }
 
 #[derive(Debug)]
-struct Gather(Arc<Recipe>);
+struct Gather(Arc<Reduction>);
 
 impl PartialEq for Gather {
     fn eq(&self, other: &Self) -> bool {
@@ -116,7 +123,7 @@ impl AggregateUDFImpl for Gather {
     }
 
     fn accumulator(&self, _: AccumulatorArgs) -> FusionResult<Box<dyn Accumulator>> {
-        Ok(Box::new(Gathered { recipe: self.0.clone(), rows: VecDeque::new(), bytes: 0 }))
+        Ok(Box::new(Gathered { reduction: self.0.clone(), rows: VecDeque::new(), bytes: 0 }))
     }
 
     /// The result for an empty frame.
@@ -127,7 +134,7 @@ impl AggregateUDFImpl for Gather {
 
 #[derive(Debug)]
 struct Gathered {
-    recipe: Arc<Recipe>,
+    reduction: Arc<Reduction>,
     rows: VecDeque<Box<[u8]>>,
     bytes: usize,
 }
@@ -171,7 +178,7 @@ impl Accumulator for Gathered {
     }
 
     fn evaluate(&mut self) -> FusionResult<ScalarValue> {
-        self.recipe.result(self.rows.iter().map(AsRef::as_ref).collect())
+        self.reduction.result(self.rows.iter().map(AsRef::as_ref).collect())
     }
 
     fn size(&self) -> usize {

@@ -21,9 +21,11 @@ use datafusion::logical_expr::{AggregateUDF, Expr};
 pub use extreme::{float_of_rank, float_rank};
 use freshet_base::{Code, Error, Result};
 use freshet_types::SqlType;
+pub use gather::recipe_of;
 pub use packing::SortKey;
 
 use super::Call;
+use crate::portable::{Following, Step};
 use crate::typed::Typed;
 
 const FAMILIES: &[&[Aggregate]] = &[
@@ -71,6 +73,10 @@ pub fn find(name: &str) -> Option<&'static Aggregate> {
     all().find(|aggregate| aggregate.names.contains(&name))
 }
 
+pub fn sums() -> [Arc<AggregateUDF>; 2] {
+    [sum::exact(), float_sum::FUNCTION.clone()]
+}
+
 pub fn is_aggregate(name: &str) -> bool {
     find(name).is_some()
 }
@@ -80,7 +86,7 @@ impl Aggregate {
         Self { takes_within_group: true, ..self }
     }
 
-    pub fn bind(&self, mut aggregation: Aggregation) -> Result<Typed> {
+    pub fn bind(&self, aggregation: Aggregation) -> Result<Typed> {
         let Aggregation { call, order, distinct, .. } = &aggregation;
         call.check_arity(&self.arity)?;
         if !order.is_empty() && !self.takes_within_group {
@@ -89,7 +95,25 @@ impl Aggregate {
         if *distinct && order.iter().any(|key| key.value != call.arguments[0]) {
             return Err(aggregation.misused("with DISTINCT can be ordered only by its argument"));
         }
-        (self.bind)(&mut aggregation)
+        let Aggregation { call, distinct, order, place } = aggregation;
+        let step = Step::Aggregate {
+            name: call.name.to_owned(),
+            time_zone: call.context.time_zone,
+            purpose: call.context.purpose,
+            distinct,
+            order: order
+                .iter()
+                .map(|key| [key.options.descending, key.options.nulls_first])
+                .collect(),
+        };
+        let _recipe =
+            Following::step(step, call.arguments.iter().chain(order.iter().map(|key| &key.value)));
+        // It binds an OVER clause, of which the recipe knows nothing.
+        let place = &mut |basic| {
+            let _apart = Following::nothing();
+            place(basic)
+        };
+        (self.bind)(&mut Aggregation { call, distinct, order, place })
     }
 }
 

@@ -13,7 +13,7 @@ use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition, WindowUDF};
 use freshet_base::{Code, Error, Result};
 use freshet_types::SqlType;
-use partition::Computation;
+pub use partition::Computation;
 
 use super::Call;
 use super::aggregate::{Aggregation, Basic};

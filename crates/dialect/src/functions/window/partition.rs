@@ -12,8 +12,9 @@ use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldA
 use datafusion::logical_expr::{
     PartitionEvaluator, Signature, TypeSignature, Volatility, WindowUDF, WindowUDFImpl,
 };
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Computation {
     /// The number of the row's bucket, among this many. The first buckets take the spare rows.
     Tile(usize),
@@ -28,6 +29,10 @@ pub enum Computation {
 }
 
 impl Computation {
+    pub fn of(function: &WindowUDF) -> Option<Self> {
+        Some(function.inner().downcast_ref::<Function>()?.computation)
+    }
+
     pub fn function(self) -> Arc<WindowUDF> {
         let shapes = TypeSignature::OneOf(vec![TypeSignature::VariadicAny, TypeSignature::Nullary]);
         let signature = Signature::new(shapes, Volatility::Immutable);

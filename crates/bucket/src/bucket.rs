@@ -1,0 +1,279 @@
+use std::fs::File;
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::Duration;
+use std::{fmt, io, iter};
+
+use bytes::Bytes;
+use freshet_base::{Code, Error, Result, Timestamp};
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::path::Path;
+use object_store::{
+    BackoffConfig, ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
+    RetryConfig, UpdateVersion,
+};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::{self, Runtime};
+
+use crate::address::invalid;
+use crate::{Address, Keys};
+
+/// A larger file travels in parts of this size. S3 wants at least 5 MiB, in at most 10,000 parts.
+const PART_BYTES: u64 = 8 << 20;
+const MOST_PARTS: u64 = 10_000;
+const PARTS_AT_ONCE: usize = 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRIES: RetryConfig = RetryConfig {
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(100),
+        max_backoff: Duration::from_secs(2),
+        base: 3.0,
+    },
+    max_retries: 6,
+    retry_timeout: Duration::from_secs(15),
+};
+
+/// Its own, so that a thread of any other runtime may wait for a request.
+static REQUESTS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("bucket")
+        .enable_all()
+        .build()
+});
+
+/// Keys are relative to its prefix.
+#[derive(Clone)]
+pub struct Bucket {
+    client: Arc<AmazonS3>,
+    name: String,
+    prefix: String,
+}
+
+/// One version of an object's contents.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Tag(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub key: String,
+    pub size: u64,
+    pub modified: Timestamp,
+    pub tag: Tag,
+}
+
+impl Bucket {
+    /// It sends no request.
+    pub fn open(address: &Address, keys: &Keys) -> Result<Self> {
+        let (name, prefix) = address.parts()?;
+        keys.check()?;
+        let options = ClientOptions::new()
+            .with_allow_http(true)
+            .with_connect_timeout(CONNECT_TIMEOUT)
+            .with_timeout(REQUEST_TIMEOUT);
+        let builder = AmazonS3Builder::new()
+            .with_bucket_name(name)
+            .with_region(address.region()?)
+            .with_endpoint(address.origin()?)
+            .with_access_key_id(&keys.id)
+            .with_secret_access_key(&keys.secret)
+            .with_client_options(options)
+            .with_retry(RETRIES);
+        let builder = keys.token.iter().fold(builder, AmazonS3Builder::with_token);
+        let client = builder
+            .build()
+            .map_err(|error| invalid(format!("Cannot use '{}': {error}.", address.url)))?;
+        let bucket = Self { client: client.into(), name: name.into(), prefix: prefix.into() };
+        bucket.path("").map(|_| bucket)
+    }
+
+    pub fn within(&self, folder: &str) -> Self {
+        Self { prefix: self.full_key(folder), ..self.clone() }
+    }
+
+    pub fn url_of(&self, key: &str) -> String {
+        format!("s3://{}/{}", self.name, self.full_key(key))
+    }
+
+    /// `None` if there is no such object.
+    pub fn get(&self, key: &str) -> Result<Option<(Bytes, Tag)>> {
+        self.request(key, |client, path| async move {
+            let Some(found) = unless_missing(client.get(&path).await)? else { return Ok(None) };
+            let tag = Tag(found.meta.e_tag.clone().unwrap_or_default());
+            Ok(Some((found.bytes().await?, tag)))
+        })
+    }
+
+    pub fn describe(&self, key: &str) -> Result<Option<Listed>> {
+        let found = self
+            .request(key, |client, path| async move { unless_missing(client.head(&path).await) })?;
+        Ok(found.map(|object| self.listed(object)))
+    }
+
+    pub fn read(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
+        self.request(key, |client, path| async move { client.get_range(&path, range).await })
+    }
+
+    /// Fails if the object is no longer as it was listed.
+    pub fn download(&self, object: &Listed, out: &mut impl Write) -> Result<()> {
+        for start in (0..object.size).step_by(PART_BYTES as usize) {
+            let range = Some((start..object.size.min(start + PART_BYTES)).into());
+            let options =
+                GetOptions { range, if_match: Some(object.tag.0.clone()), ..GetOptions::default() };
+            out.write_all(&self.request(&object.key, |client, path| async move {
+                client.get_opts(&path, options).await?.bytes().await
+            })?)?;
+        }
+        Ok(())
+    }
+
+    /// Every object under `folder`, however deep, in the order of their keys.
+    pub fn list(&self, folder: &str) -> Result<Vec<Listed>> {
+        let all = self.request(folder, |client, path| async move {
+            client.list(Some(&path)).try_collect::<Vec<_>>().await
+        })?;
+        let mut all = Vec::from_iter(all.into_iter().map(|object| self.listed(object)));
+        all.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(all)
+    }
+
+    /// Writes only if the object is still `expected`, or is missing where none is. A write that S3
+    /// took but did not confirm is tried again and then refused, so after `None` read the object.
+    pub fn replace(&self, key: &str, bytes: Bytes, expected: Option<&Tag>) -> Result<Option<Tag>> {
+        use object_store::Error::{AlreadyExists, Precondition};
+        let version = |tag: &Tag| UpdateVersion { e_tag: Some(tag.0.clone()), version: None };
+        let mode = expected.map(version).map_or(PutMode::Create, PutMode::Update);
+        self.request(key, |client, path| async move {
+            match client.put_opts(&path, bytes.into(), mode.into()).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
+                written => Ok(Some(Tag(written?.e_tag.unwrap_or_default()))),
+            }
+        })
+    }
+
+    /// The object appears whole or not at all.
+    pub fn upload(&self, key: &str, file: &std::path::Path) -> Result<()> {
+        let file = File::open(file)?;
+        let size = file.metadata()?.len();
+        let part_bytes = PART_BYTES.max(size.div_ceil(MOST_PARTS));
+        let next_part = move || {
+            let mut part = Vec::new();
+            (&file).take(part_bytes).read_to_end(&mut part).map(|_| part).map_err(|error| {
+                object_store::Error::Generic { store: "the local disk", source: error.into() }
+            })
+        };
+        self.request(key, |client, path| async move {
+            if size <= part_bytes {
+                return client.put(&path, next_part()?.into()).await.map(drop);
+            }
+            let mut upload = client.put_multipart(&path).await?;
+            let parts = stream::iter(0..size.div_ceil(part_bytes))
+                .map(|_| Ok(upload.put_part(next_part()?.into())));
+            let sent = parts.try_buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
+            let completed = match sent {
+                Ok(()) => upload.complete().await.map(drop),
+                failed => failed,
+            };
+            if completed.is_err() {
+                // Parts are billed until then. Nobody need wait for it.
+                tokio::spawn(async move { upload.abort().await });
+            }
+            completed
+        })
+    }
+
+    /// One that is missing counts as deleted.
+    pub fn delete(&self, keys: impl IntoIterator<Item = String>) -> Result<()> {
+        let paths = keys.into_iter().map(|key| self.path(&key)).collect::<Result<Vec<_>>>()?;
+        self.request("", |client, _| async move {
+            let deleted = client.delete_stream(stream::iter(paths).map(Ok).boxed());
+            deleted.map(unless_missing).try_for_each(async |_| Ok(())).await
+        })
+    }
+
+    /// It does not wait, and does not say whether that worked.
+    pub fn discard(&self, key: &str) {
+        if let (Ok(runtime), Ok(path), client) = (&*REQUESTS, self.path(key), self.client.clone()) {
+            runtime.spawn(async move { client.delete(&path).await });
+        }
+    }
+
+    fn full_key(&self, key: &str) -> String {
+        format!("{}/{key}", self.prefix).trim_matches('/').to_owned()
+    }
+
+    fn path(&self, key: &str) -> Result<Path> {
+        Path::parse(self.full_key(key))
+            .map_err(|error| invalid(format!("Invalid path '{}': {error}.", self.url_of(key))))
+    }
+
+    fn listed(&self, object: ObjectMeta) -> Listed {
+        let full = object.location.as_ref();
+        Listed {
+            key: full.strip_prefix(&self.prefix).unwrap_or(full).trim_start_matches('/').to_owned(),
+            size: object.size,
+            modified: Timestamp(object.last_modified.timestamp_micros()),
+            tag: Tag(object.e_tag.unwrap_or_default()),
+        }
+    }
+
+    fn request<T: Send + 'static, F>(
+        &self,
+        key: &str,
+        send: impl FnOnce(Arc<AmazonS3>, Path) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        let ((sender, answer), request) =
+            (mpsc::channel(), send(self.client.clone(), self.path(key)?));
+        REQUESTS
+            .as_ref()
+            .map_err(Error::internal)?
+            .spawn(async move { sender.send(request.await) });
+        answer.recv()?.map_err(|error| failure(&self.url_of(key), &error))
+    }
+}
+
+fn unless_missing<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match outcome {
+        Err(error @ object_store::Error::NotFound { .. })
+            if !error.to_string().contains("NoSuchBucket") =>
+        {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+fn failure(url: &str, error: &object_store::Error) -> Error {
+    let top: &dyn std::error::Error = error;
+    let cause =
+        iter::successors(Some(top), |error| error.source()).last().unwrap_or(top).to_string();
+    // S3's own answer is XML, and its code says all that is needed.
+    let code =
+        cause.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
+    match (error, code) {
+        (object_store::Error::NotFound { .. }, None | Some("NoSuchKey")) => {
+            Error::storage(format!("{url} is missing"))
+        }
+        (object_store::Error::Precondition { .. }, _) => {
+            Error::new(Code::CONFLICT, format!("{url} changed while it was read. Try again."))
+        }
+        (_, Some(code)) => {
+            Error::new(Code::UNAVAILABLE, format!("S3 refused the request for {url}: {code}."))
+        }
+        (_, None) => {
+            Error::new(Code::UNAVAILABLE, format!("S3 is unavailable for {url}: {cause:.200}."))
+        }
+    }
+}
+
+impl fmt::Debug for Bucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url_of(""))
+    }
+}

@@ -1,0 +1,164 @@
+//! Plans as bytes. DataFusion writes its own nodes, and asks here about ours.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::error::Result as FusionResult;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_distributed::{DistributedCodec, DistributedTaskContext};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
+use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use datafusion_proto::protobuf::PhysicalExprNode;
+use freshet_base::{Error, Result};
+use freshet_dialect::Portable;
+use freshet_execute::{Predicate, carry};
+use freshet_storage::{PackedScan, ScanSource, SegmentFolder, WriteExec, WriteOrder};
+use prost::Message;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+enum Node {
+    /// With the conditions of its predicate.
+    Scan(Box<PackedScan>, Vec<Vec<u8>>),
+    Write(WriteOrder),
+    /// A shuffle or the like.
+    Network(Vec<u8>),
+}
+
+/// It has the segments of the store that the plans are about.
+#[derive(Debug)]
+pub struct PlanCodec(pub Arc<SegmentFolder>);
+
+/// DataFusion's own functions, which travel by name.
+pub static BUILT_IN: LazyLock<Arc<TaskContext>> =
+    LazyLock::new(|| SessionStateBuilder::new_with_default_features().build().task_ctx());
+
+impl PlanCodec {
+    pub fn encode(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Vec<u8>> {
+        Ok(physical_plan_to_bytes_with_extension_codec(plan, self)?.into())
+    }
+
+    pub fn decode(&self, bytes: &[u8], context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(physical_plan_from_bytes_with_extension_codec(bytes, context, self)?)
+    }
+
+    fn pack(&self, scan: &ScanSource) -> Result<Node> {
+        let (packed, predicate) = scan.pack()?;
+        let conditions = predicate.into_iter().flat_map(Predicate::conditions);
+        let conditions =
+            conditions.map(|it| Ok(serialize_physical_expr(it, self)?.encode_to_vec()));
+        Ok(Node::Scan(packed.into(), conditions.collect::<Result<_>>()?))
+    }
+
+    fn predicate(&self, conditions: &[Vec<u8>], columns: &Schema) -> Result<Predicate> {
+        let parse = |bytes: &Vec<u8>| {
+            Ok(parse_physical_expr(
+                &PhysicalExprNode::decode(&bytes[..])?,
+                &BUILT_IN,
+                columns,
+                self,
+            )?)
+        };
+        conditions.iter().map(parse).collect::<Result<_>>().map(Predicate::of)
+    }
+}
+
+impl PhysicalExtensionCodec for PlanCodec {
+    fn try_encode(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> FusionResult<()> {
+        let node = if let Some(scan) = ScanSource::of(&plan) {
+            self.pack(scan).map_err(carry)?
+        } else if let Some(write) = plan.downcast_ref::<WriteExec>() {
+            Node::Write(write.order.clone())
+        } else {
+            let mut bytes = Vec::new();
+            DistributedCodec.try_encode(plan, &mut bytes, converter)?;
+            Node::Network(bytes)
+        };
+        write(&node, out)
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> FusionResult<Arc<dyn ExecutionPlan>> {
+        match (read(bytes)?, inputs) {
+            (Node::Scan(scan, conditions), _) => {
+                scan.unpack(&self.0, |columns| self.predicate(&conditions, columns)).map_err(carry)
+            }
+            (Node::Write(order), [input]) => {
+                let task = context
+                    .session_config()
+                    .get_extension::<DistributedTaskContext>()
+                    .map_or(0, |it| it.task_index);
+                Ok(order.plan(task, self.0.clone(), input.clone()))
+            }
+            (Node::Write(_), _) => Err(carry(Error::internal("a write has not one input"))),
+            (Node::Network(bytes), _) => {
+                DistributedCodec.try_decode(&bytes, inputs, context, converter)
+            }
+        }
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, out: &mut Vec<u8>) -> FusionResult<()> {
+        let is_built_in = || BUILT_IN.udf(function.name()).is_ok_and(|it| *it == *function);
+        write_function(function.name(), Portable::of_scalar(function), is_built_in, out)
+    }
+
+    fn try_encode_udaf(&self, function: &AggregateUDF, out: &mut Vec<u8>) -> FusionResult<()> {
+        let is_built_in = || BUILT_IN.udaf(function.name()).is_ok_and(|it| *it == *function);
+        write_function(function.name(), Portable::of_aggregate(function), is_built_in, out)
+    }
+
+    fn try_encode_udwf(&self, function: &WindowUDF, out: &mut Vec<u8>) -> FusionResult<()> {
+        let is_built_in = || BUILT_IN.udwf(function.name()).is_ok_and(|it| *it == *function);
+        write_function(function.name(), Portable::of_window(function), is_built_in, out)
+    }
+
+    fn try_decode_udf(&self, name: &str, bytes: &[u8]) -> FusionResult<Arc<ScalarUDF>> {
+        read::<Portable>(bytes)?.into_scalar(name).map_err(carry)
+    }
+
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> FusionResult<Arc<AggregateUDF>> {
+        read::<Portable>(bytes)?.into_aggregate(name).map_err(carry)
+    }
+
+    fn try_decode_udwf(&self, _: &str, bytes: &[u8]) -> FusionResult<Arc<WindowUDF>> {
+        read(bytes).map(Portable::into_window)
+    }
+}
+
+fn write_function(
+    name: &str,
+    ours: Option<Portable>,
+    is_built_in: impl FnOnce() -> bool,
+    out: &mut Vec<u8>,
+) -> FusionResult<()> {
+    match ours {
+        Some(function) => write(&function, out),
+        None if is_built_in() => Ok(()),
+        None => Err(carry(Error::unsupported(format!("{name} on a worker")))),
+    }
+}
+
+pub fn write(value: &impl Serialize, out: &mut Vec<u8>) -> FusionResult<()> {
+    postcard::to_io(value, out).map(drop).map_err(|error| carry(error.into()))
+}
+
+pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> FusionResult<T> {
+    postcard::from_bytes(bytes).map_err(|error| carry(error.into()))
+}

@@ -1,0 +1,312 @@
+//! The server's side: who may join, which plans go to workers, and how they are shared out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::error::Result as FusionResult;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion_distributed::{
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
+    DistributedLeafExec, GetWorkerInfoRequest, RouteTasksEvent, RouteTasksEventResponse,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, TaskMetrics,
+    WorkerResolver,
+};
+use freshet_base::{Code, Error, ObjectId, Result};
+use freshet_execute::{Executor, Share, Sink, Workers};
+use freshet_storage::{ROWS_READ, ROWS_WRITTEN, ScanSource, Site, Store};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use url::Url;
+
+use crate::channel::{CONNECT_TIMEOUT, Channels, Courier, Trust};
+use crate::codec::{BUILT_IN, PlanCodec};
+use crate::roster::{Heartbeat, Member, Roster};
+use crate::sealed::SealCodec;
+
+#[derive(Clone, Debug)]
+pub struct ClusterOptions {
+    pub trust: Trust,
+    /// A plan that reads fewer stays on the server.
+    pub least_rows: usize,
+}
+
+pub struct Cluster {
+    store: Arc<Store>,
+    site: Site,
+    least_rows: usize,
+    channels: Channels,
+    roster: Roster,
+}
+
+impl Cluster {
+    pub fn new(
+        store: Arc<Store>,
+        ClusterOptions { trust, least_rows }: ClusterOptions,
+    ) -> Result<Arc<Self>> {
+        let site = store.site().ok_or_else(|| {
+            refused(format!(
+                "Workers need the store in a bucket. Give --storage, or unset {}.",
+                crate::SECRET
+            ))
+        })?;
+        Ok(Arc::new(Self {
+            store,
+            site,
+            least_rows,
+            channels: Channels::new(trust),
+            roster: Roster::default(),
+        }))
+    }
+
+    pub fn trust(&self) -> &Trust {
+        &self.channels.trust
+    }
+
+    pub fn members(&self) -> Vec<Member> {
+        self.roster.members()
+    }
+
+    /// A worker joins only if the server can reach it.
+    pub fn hear(
+        &self,
+        executor: &Executor,
+        heartbeat: &Heartbeat,
+        warehouse: ObjectId,
+    ) -> Result<()> {
+        let (Heartbeat { url, cores, version, is_leaving, .. }, ours) =
+            (heartbeat, env!("CARGO_PKG_VERSION"));
+        let url =
+            Url::parse(url).map_err(|error| refused(format!("Invalid URL '{url}': {error}.")))?;
+        if *is_leaving {
+            self.dismiss(&url);
+            return Ok(());
+        }
+        if version != ours {
+            return Err(refused(format!(
+                "The worker is Freshet {version}, and the server {ours}."
+            )));
+        }
+        if !self.members().iter().any(|member| member.url == url) {
+            executor.wait(self.probe(&url))?;
+        }
+        let joined_at = self.store.catalog().clock().now();
+        self.roster.admit(Member {
+            url,
+            warehouse,
+            cores: *cores,
+            joined_at,
+            heard_at: Instant::now(),
+        });
+        Ok(())
+    }
+
+    pub fn workers_of(self: &Arc<Self>, warehouse: ObjectId) -> Arc<dyn Workers> {
+        Arc::new(Dispatch {
+            cluster: self.clone(),
+            warehouse,
+            shares: Mutex::default(),
+            engaged: Mutex::default(),
+        })
+    }
+
+    fn dismiss(&self, url: &Url) {
+        self.roster.dismiss(url);
+        self.channels.close(url);
+    }
+
+    async fn probe(&self, url: &Url) -> Result<()> {
+        let ask = async {
+            Ok::<_, Error>(
+                self.channels.client(url)?.get_worker_info(GetWorkerInfoRequest {}).await?,
+            )
+        };
+        let why = match tokio::time::timeout(CONNECT_TIMEOUT, ask).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(_)) if url.scheme() == "https" => {
+                "it refuses, or its certificate is not from the server's --ca-file"
+            }
+            Ok(Err(_)) => "it refuses",
+            Err(_) => "it does not answer",
+        };
+        self.dismiss(url);
+        Err(refused(format!("The server cannot reach the worker at {url}: {why}.")))
+    }
+}
+
+fn refused(message: String) -> Error {
+    Error::new(Code::INVALID_VALUE, message)
+}
+
+struct Dispatch {
+    cluster: Arc<Cluster>,
+    warehouse: ObjectId,
+    /// Those that were given the last plan. Some may have left since.
+    engaged: Mutex<Vec<Url>>,
+    shares: Mutex<BTreeMap<Url, Share>>,
+}
+
+impl Workers for Dispatch {
+    fn run(
+        &self,
+        executor: &Executor,
+        session: &SessionState,
+        plan: &LogicalPlan,
+        sink: &dyn Sink,
+    ) -> Result<bool> {
+        let Cluster { store, site, least_rows, channels, roster } = &*self.cluster;
+        let members = Vec::from_iter(
+            roster.members().into_iter().filter(|it| it.warehouse == self.warehouse),
+        );
+        let Some(cores) = members.iter().map(|member| member.cores).max() else { return Ok(false) };
+        let mut session = session.clone();
+        // With one partition, DataFusion plans nothing at which a plan could be cut.
+        session.config_mut().options_mut().execution.target_partitions = cores.max(2);
+        let (whole, codec) =
+            (executor.plan(&session, plan)?, PlanCodec(store.segment_folder().clone()));
+        if rows_scanned(&whole)? < (*least_rows).max(1) || !travels(&codec, &whole) {
+            return Ok(false);
+        }
+        let (delegate, urls) = (
+            sink.delegate(&whole, members.len()),
+            Vec::from_iter(members.into_iter().map(|it| it.url)),
+        );
+        self.engaged.lock().clone_from(&urls);
+        let courier = Courier {
+            channels: channels.clone(),
+            site: site.clone(),
+            codec: codec.into(),
+            reports: Arc::default(),
+        };
+        let session =
+            distributing(session, delegate.clone().unwrap_or(whole), urls, courier.clone());
+        let staged = executor.plan(&session, plan)?;
+        if !staged.is::<DistributedExec>() {
+            return Ok(false);
+        }
+        executor.drain(&session, staged, &|partition, batch| match delegate {
+            Some(_) => sink.accept_delegated(batch),
+            None => sink.accept(partition, batch),
+        })?;
+        courier.reports.lock().iter().for_each(|(url, report)| self.count(url, report));
+        Ok(true)
+    }
+
+    fn dismiss_silent(&self, executor: &Executor) -> bool {
+        let engaged = std::mem::take(&mut *self.engaged.lock());
+        executor
+            .wait(join_all(engaged.iter().map(|url| self.cluster.probe(url))))
+            .iter()
+            .any(Result::is_err)
+    }
+
+    fn shares(&self) -> Vec<Share> {
+        self.shares.lock().values().cloned().collect()
+    }
+}
+
+impl Dispatch {
+    fn count(&self, url: &Url, report: &TaskMetrics) {
+        let total = |of: &dyn Fn(&MetricsSet) -> Option<usize>| {
+            report.pre_order_plan_metrics.iter().filter_map(of).sum::<usize>() as u64
+        };
+        let mut shares = self.shares.lock();
+        let share = shares.entry(url.clone()).or_insert_with(|| Share {
+            worker: url.origin().ascii_serialization(),
+            ..Share::default()
+        });
+        share.tasks += 1;
+        share.rows_read += total(&|it| Some(it.sum_by_name(ROWS_READ)?.as_usize()));
+        share.rows_written += total(&|it| Some(it.sum_by_name(ROWS_WRITTEN)?.as_usize()));
+        share.time += Duration::from_nanos(total(&MetricsSet::elapsed_compute));
+    }
+}
+
+fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> Result<usize> {
+    let mut rows = 0;
+    plan.apply(|node| {
+        rows += ScanSource::of(node).map_or(0, ScanSource::rows);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(rows)
+}
+
+/// Whether a worker would get the same plan.
+fn travels(codec: &PlanCodec, plan: &Arc<dyn ExecutionPlan>) -> bool {
+    let text = |plan: &Arc<dyn ExecutionPlan>| displayable(&**plan).indent(true).to_string();
+    let copy = codec.encode(plan.clone()).and_then(|bytes| codec.decode(&bytes, &BUILT_IN));
+    match &copy {
+        Err(e) => tracing::warn!("DEBUG {e}"),
+        Ok(c) if text(c) != text(plan) => tracing::warn!("DEBUG\n{}\n{}", text(plan), text(c)),
+        _ => {}
+    }
+    copy.is_ok_and(|copy| text(&copy) == text(plan))
+}
+
+/// A session whose planner gives `plan`, cut into stages for `workers`.
+fn distributing(
+    session: SessionState,
+    plan: Arc<dyn ExecutionPlan>,
+    workers: Vec<Url>,
+    courier: Courier,
+) -> SessionState {
+    let in_order = workers.clone();
+    let route = move |event: RouteTasksEvent| {
+        let urls = in_order.iter().cloned().cycle().take(event.task_count);
+        (event.task_count > 1).then(|| Ok(RouteTasksEventResponse::new(urls.collect())))
+    };
+    SessionStateBuilder::new_from_existing(session)
+        .with_query_planner(Arc::new(Planned(plan)))
+        .with_distributed_planner()
+        .with_distributed_desired_task_count_handler(count_tasks)
+        .with_distributed_scale_up_leaf_node_handler(split_scan)
+        .with_distributed_route_tasks_handler(route)
+        .with_distributed_worker_resolver(Urls(workers))
+        .with_distributed_user_codec(SealCodec(Arc::new(courier.codec.0.clone())))
+        .with_distributed_channel_resolver(courier)
+        .build()
+}
+
+fn count_tasks(
+    event: DesiredTaskCountEvent,
+) -> Option<FusionResult<DesiredTaskCountEventResponse>> {
+    let pieces = ScanSource::of(event.plan)?.most_pieces();
+    (pieces > 1).then(|| Ok(DesiredTaskCountEventResponse::desired(pieces)))
+}
+
+fn split_scan(event: ScaleUpLeafNodeEvent) -> Option<FusionResult<ScaleUpLeafNodeEventResponse>> {
+    let leaf = DistributedLeafExec::try_new(
+        event.plan.clone(),
+        ScanSource::of(event.plan)?.split(event.task_count),
+    );
+    Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
+}
+
+#[derive(Debug)]
+struct Planned(Arc<dyn ExecutionPlan>);
+
+#[async_trait]
+impl QueryPlanner for Planned {
+    async fn create_physical_plan(
+        &self,
+        _: &LogicalPlan,
+        _: &dyn Session,
+    ) -> FusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(self.0.clone())
+    }
+}
+
+struct Urls(Vec<Url>);
+
+impl WorkerResolver for Urls {
+    fn get_urls(&self) -> FusionResult<Vec<Url>> {
+        Ok(self.0.clone())
+    }
+}

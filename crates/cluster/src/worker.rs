@@ -1,0 +1,151 @@
+//! A process that runs the tasks which it is sent.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion_distributed::{DistributedExt, WorkerQueryContext};
+use freshet_base::{Code, Error, Result, STACK_BYTES};
+use freshet_bucket::Keys;
+use freshet_execute::environment;
+use freshet_storage::{CacheBudget, SegmentFolder, Site};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::runtime::{self, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Identity, Server, ServerTlsConfig};
+use tonic::{Request, Status};
+
+use crate::channel::{Channels, PING_INTERVAL, PING_TIMEOUT, Trust};
+use crate::sealed::{Folders, SealCodec};
+
+/// Beyond one for each core. A thread that waits for the bucket answers no ping.
+const SPARE_THREADS: usize = 2;
+
+pub struct WorkerOptions {
+    pub listen: SocketAddr,
+    /// Its certificate chain and its key, as PEM.
+    pub tls: Option<[Vec<u8>; 2]>,
+    pub trust: Trust,
+    pub keys: Keys,
+    /// Its caches and spills are in a new folder in this one, which goes when it stops.
+    pub scratch: PathBuf,
+    pub caches: CacheBudget,
+    pub execution_bytes: usize,
+}
+
+pub struct Worker {
+    // First, so that its tasks end before their folder goes.
+    runtime: Runtime,
+    signals: [Signal; 2],
+    pub address: SocketAddr,
+    pub cores: usize,
+    _scratch: TempDir,
+}
+
+impl Worker {
+    /// It serves from here on, until it is dropped.
+    pub fn start(options: WorkerOptions) -> Result<Self> {
+        let WorkerOptions { listen, tls, trust, keys, scratch, caches, execution_bytes } = options;
+        let cannot = |what: String, why: &dyn fmt::Display| {
+            Error::new(Code::INVALID_VALUE, format!("Cannot {what}: {why}."))
+        };
+        let scratch = TempDir::with_prefix_in("freshet-worker-", &scratch)
+            .map_err(|why| cannot(format!("write to '{}'", scratch.display()), &why))?;
+        let cores = std::thread::available_parallelism()?.get();
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(cores + SPARE_THREADS)
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        let inside = runtime.enter();
+
+        let folders: Arc<dyn Folders> = Arc::new(LatestSite {
+            keys,
+            scratch: scratch.path().into(),
+            caches,
+            open: Mutex::default(),
+        });
+        let (secret, channels) = (trust.secret.clone(), Channels::new(trust));
+        let new_session = move |context: WorkerQueryContext| {
+            let builder = context.builder.with_distributed_user_codec(SealCodec(folders.clone()));
+            std::future::ready(Ok(builder
+                .with_distributed_channel_resolver(channels.clone())
+                .build()))
+        };
+        let tasks = datafusion_distributed::Worker::from_session_builder(new_session)
+            .with_runtime_env(environment(execution_bytes, scratch.path())?);
+        let guard = move |request: Request<()>| {
+            let is_known = request
+                .metadata()
+                .get("authorization")
+                .is_some_and(|it| secret.is_presented_by(it.as_bytes()));
+            if is_known {
+                Ok(request)
+            } else {
+                Err(Status::unauthenticated("this is not the cluster's secret"))
+            }
+        };
+
+        let mut server = Server::builder()
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT));
+        if let Some([certificate, key]) = tls {
+            let config = ServerTlsConfig::new().identity(Identity::from_pem(certificate, key));
+            server = server
+                .tls_config(config)
+                .map_err(|why| cannot("use the certificate with that key".into(), &why))?;
+        }
+        let incoming = TcpIncoming::bind(listen)
+            .map_err(|why| cannot(format!("listen on {listen}"), &why))?
+            .with_nodelay(Some(true));
+        let (address, signals) = (
+            incoming.local_addr()?,
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?],
+        );
+        runtime.spawn(
+            server
+                .add_service(InterceptedService::new(tasks.into_worker_server(), guard))
+                .serve_with_incoming(incoming),
+        );
+        drop(inside);
+        Ok(Self { runtime, signals, address, cores, _scratch: scratch })
+    }
+
+    /// Whether SIGINT or SIGTERM has come, or comes within `time`.
+    pub fn is_stopped_within(&mut self, time: std::time::Duration) -> bool {
+        let [interrupt, terminate] = &mut self.signals;
+        self.runtime.block_on(async {
+            tokio::select! {
+                _ = interrupt.recv() => true,
+                _ = terminate.recv() => true,
+                () = tokio::time::sleep(time) => false,
+            }
+        })
+    }
+}
+
+/// The caches start again when the server does.
+#[derive(Debug)]
+struct LatestSite {
+    keys: Keys,
+    scratch: PathBuf,
+    caches: CacheBudget,
+    open: Mutex<Option<(Site, Arc<SegmentFolder>)>>,
+}
+
+impl Folders for LatestSite {
+    fn of(&self, site: &Site) -> Result<Arc<SegmentFolder>> {
+        let mut open = self.open.lock();
+        match &*open {
+            Some((known, folder)) if known == site => Ok(folder.clone()),
+            _ => Ok(open
+                .insert((site.clone(), site.open(&self.keys, &self.scratch, self.caches)?))
+                .1
+                .clone()),
+        }
+    }
+}

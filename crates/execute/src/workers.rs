@@ -1,0 +1,86 @@
+//! Running a plan on other machines, and what happens when that fails.
+//!
+//! Every attempt has a new sink, so nothing of a failed one is kept. Whatever went wrong, the last
+//! attempt is here: a query that is at fault fails on this machine, with its own error.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use freshet_base::{ErrorKind, Result};
+
+use crate::{Executor, Sink};
+
+const MOST_ATTEMPTS: usize = 4;
+
+/// The workers of one warehouse, for one statement or refresh.
+pub trait Workers: Send + Sync {
+    /// Runs `plan` as `session` would. `false`, with `sink` untouched, if it is not for them.
+    fn run(
+        &self,
+        executor: &Executor,
+        session: &SessionState,
+        plan: &LogicalPlan,
+        sink: &dyn Sink,
+    ) -> Result<bool>;
+
+    /// Gives up those that do not answer, and says whether there were any.
+    fn dismiss_silent(&self, executor: &Executor) -> bool;
+
+    /// Of the plans that have succeeded.
+    fn shares(&self) -> Vec<Share>;
+}
+
+/// What one worker has done.
+#[derive(Clone, Debug, Default)]
+pub struct Share {
+    pub worker: String,
+    pub tasks: u64,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    /// In its operators, over all its threads.
+    pub time: Duration,
+}
+
+impl Executor {
+    pub fn with_workers(&self, workers: Option<Arc<dyn Workers>>) -> Self {
+        let mut executor = self.clone();
+        executor.workers = workers;
+        executor
+    }
+
+    pub fn shares(&self) -> Vec<Share> {
+        self.workers.iter().flat_map(|workers| workers.shares()).collect()
+    }
+
+    pub(crate) fn run_on<S: Sink>(
+        &self,
+        workers: &dyn Workers,
+        plan: &LogicalPlan,
+        new_sink: &dyn Fn() -> Result<S>,
+    ) -> Result<S> {
+        let (mut spills, mut trouble) = (false, None);
+        for _ in 0..MOST_ATTEMPTS {
+            let (session, sink) =
+                (if spills { &self.merge_joins } else { &self.hash_joins }, new_sink()?);
+            let error = match workers.run(self, session, plan, &sink) {
+                Ok(true) => return Ok(sink),
+                Ok(false) => break,
+                Err(error) => trouble.insert(error),
+            };
+            self.interrupt.check()?;
+            if error.kind() == ErrorKind::Memory && !spills {
+                spills = true;
+            } else if !workers.dismiss_silent(self) {
+                break;
+            }
+        }
+        let sink = self.run_here(plan, new_sink)?;
+        // Only now is it known that the error is not about a row, whose values it could quote.
+        if let Some(error) = trouble {
+            tracing::warn!("the server has run a plan that failed on workers: {}", error.message());
+        }
+        Ok(sink)
+    }
+}

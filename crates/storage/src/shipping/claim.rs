@@ -1,0 +1,133 @@
+//! Opening a store that is, or is to be, in a bucket.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+
+use freshet_base::{Clock, Code, Error, Result};
+use freshet_bucket::{Address, Bucket, Keys};
+use freshet_catalog::Catalog;
+use freshet_segment::{file_name, sync_folder};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::head::{Head, Holder, Tenure};
+use super::restore::restore;
+use super::{CATALOG_PARTS, IDS_PER_EPOCH};
+use crate::store::{CATALOG, SEGMENTS};
+
+const MARKER: &str = "bucket.json";
+/// A live holder writes once a second, so one of so many attempts falls between two of its writes.
+const ATTEMPTS: usize = 10;
+
+/// Ties a folder to the head that its catalog continues. Its field names are part of the format.
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    address: Address,
+    /// Two while the head is being taken, for a crash can leave either in it. `None` is no head.
+    holders: Vec<Option<Holder>>,
+}
+
+impl Marker {
+    fn read(folder: &Path) -> Result<Option<Self>> {
+        match fs::read(folder.join(MARKER)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            json => serde_json::from_slice(&json?)
+                .map_err(|error| Error::storage(format!("{MARKER} is damaged: {error}"))),
+        }
+    }
+
+    fn write(&self, folder: &Path) -> Result<()> {
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.as_file().sync_all()?;
+        file.persist(folder.join(MARKER))?;
+        sync_folder(folder)
+    }
+}
+
+/// Where the store in `folder` last had its data, if not in that folder.
+pub fn bucket_of(folder: &Path) -> Result<Option<Address>> {
+    Ok(Marker::read(folder)?.map(|marker| marker.address))
+}
+
+/// Takes the store over from whoever holds it. A folder without a catalog gets the bucket's, and an
+/// empty bucket gets the folder's segments.
+pub fn open_catalog(
+    folder: &Path,
+    clock: Clock,
+    address: &Address,
+    keys: &Keys,
+) -> Result<(Catalog, Tenure)> {
+    let (bucket, open) =
+        (Bucket::open(address, keys)?, || Catalog::open(&folder.join(CATALOG), clock.clone()));
+    let own = folder.join(CATALOG).exists().then(open).transpose()?;
+    let tenure = take(folder, own.as_ref(), address, &bucket)?;
+    let catalog = own.map_or_else(|| restore(&tenure, folder).and_then(|()| open()), Ok)?;
+    catalog.skip_ids_below(tenure.head.epoch * IDS_PER_EPOCH);
+    if tenure.head.chain.is_none() {
+        for name in catalog.file_segments()?.into_iter().map(file_name) {
+            bucket.within(SEGMENTS).upload(&name, &folder.join(SEGMENTS).join(&name))?;
+        }
+    }
+    Ok((catalog, tenure))
+}
+
+fn take(
+    folder: &Path,
+    own: Option<&Catalog>,
+    address: &Address,
+    bucket: &Bucket,
+) -> Result<Tenure> {
+    let (holder, marker) = (Holder(getrandom::u64()?), Marker::read(folder)?);
+    let known = marker.map_or(vec![None], |marker| marker.holders);
+    let least_epoch = own.map_or(0, |catalog| catalog.new_object_id().0 / IDS_PER_EPOCH + 1);
+    for _ in 0..ATTEMPTS {
+        let found = Head::read(bucket)?;
+        let head = found.as_ref().map(|(head, _)| head);
+        if let Some(why) = obstacle(bucket, head, own, &known)? {
+            return Err(Error::storage(format!(
+                "cannot use '{}' with {}: {why}.",
+                folder.display(),
+                address.url
+            )));
+        }
+        let mark = |holders| Marker { address: address.clone(), holders }.write(folder);
+        mark(vec![head.map(|head| head.holder), Some(holder)])?;
+        if let Some(tenure) = Tenure::take(bucket, found, holder, least_epoch)? {
+            return mark(vec![Some(holder)]).map(|()| tenure);
+        }
+    }
+    Err(Error::new(Code::STORE_IN_USE, format!("Other servers keep writing to {}.", address.url)))
+}
+
+/// Why going on would lose what the folder or the bucket has.
+fn obstacle(
+    bucket: &Bucket,
+    head: Option<&Head>,
+    own: Option<&Catalog>,
+    known: &[Option<Holder>],
+) -> Result<Option<&'static str>> {
+    let is_known = known.contains(&head.map(|head| head.holder));
+    let is_behind = |own: &Catalog| {
+        head.and_then(|head| head.chain).is_some_and(|it| it.last_commit > own.latest())
+    };
+    let is_used = || {
+        Ok::<_, Error>(
+            !bucket.list(CATALOG_PARTS)?.is_empty() || !bucket.list(SEGMENTS)?.is_empty(),
+        )
+    };
+    Ok(match (head, own) {
+        (None, Some(_)) if !is_known => {
+            Some("the folder belongs to a store in a bucket, and there is none at that address")
+        }
+        (None, _) if is_used()? => Some("the prefix has no head.json, but is not empty"),
+        (Some(_), Some(_)) if known == [None] => {
+            Some("each holds a store of its own. Name an empty folder or an empty prefix")
+        }
+        (Some(_), Some(own)) if !is_known || is_behind(own) => Some(
+            "another server has taken the store over since. To take it back, name an empty folder",
+        ),
+        _ => None,
+    })
+}

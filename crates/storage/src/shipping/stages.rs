@@ -1,0 +1,112 @@
+//! The bucket's copy of the internal stages. A key has the time and size of its file in it, so no
+//! object is ever overwritten, and a restored file keeps the time by which tables know it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use freshet_base::{Error, PARTIAL_FILE, Result};
+use freshet_bucket::Bucket;
+use freshet_segment::sync_folder;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::STAGED_FILES;
+
+const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+pub struct StageMirror {
+    bucket: Bucket,
+    folder: PathBuf,
+    shipped: BTreeSet<String>,
+}
+
+impl StageMirror {
+    pub fn new(store: &Bucket, folder: PathBuf) -> Result<Self> {
+        let bucket = store.within(STAGED_FILES);
+        let shipped = bucket.list("")?.into_iter().map(|object| object.key).collect();
+        Ok(Self { bucket, folder, shipped })
+    }
+
+    /// It deletes nothing unless `is_holder` succeeds just before.
+    pub fn catch_up(&mut self, is_holder: impl FnOnce() -> Result<()>) -> Result<()> {
+        let files = self.files()?;
+        for (key, path) in &files {
+            if !self.shipped.contains(key) {
+                match self.bucket.upload(key, path) {
+                    Err(_) if !path.exists() => {}
+                    uploaded => uploaded.map(|()| self.shipped.extend([key.clone()]))?,
+                }
+            }
+        }
+        let gone =
+            Vec::from_iter(self.shipped.iter().filter(|key| !files.contains_key(*key)).cloned());
+        if !gone.is_empty() {
+            is_holder()?;
+            self.bucket.delete(gone)?;
+            self.shipped.retain(|key| files.contains_key(key));
+        }
+        Ok(())
+    }
+
+    fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
+        let (mut files, mut unseen) = (BTreeMap::new(), vec![self.folder.clone()]);
+        while let Some(path) = unseen.pop() {
+            let mut look = || {
+                let metadata = path.metadata()?;
+                if metadata.is_dir() {
+                    return fs::read_dir(&path)?
+                        .try_for_each(|entry| entry.map(|it| unseen.push(it.path())));
+                }
+                let name = path.strip_prefix(&self.folder).unwrap_or(&path).to_string_lossy();
+                let time =
+                    metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+                if !name.contains(PARTIAL_FILE) {
+                    files.insert(
+                        format!(
+                            "{time}-{}/{}",
+                            metadata.len(),
+                            utf8_percent_encode(&name, ESCAPED)
+                        ),
+                        path.clone(),
+                    );
+                }
+                Ok(())
+            };
+            match look() {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                looked => looked?,
+            }
+        }
+        Ok(files)
+    }
+}
+
+pub fn restore(store: &Bucket, folder: &Path) -> Result<()> {
+    let bucket = store.within(STAGED_FILES);
+    // By time, so that of two versions of a file the later stays.
+    for object in bucket.list("")? {
+        let parse = || {
+            let (stamp, name) = object.key.split_once('/')?;
+            let name = PathBuf::from(&*percent_decode_str(name).decode_utf8().ok()?);
+            let time = UNIX_EPOCH + Duration::from_nanos(stamp.split_once('-')?.0.parse().ok()?);
+            name.components()
+                .all(|it| matches!(it, Component::Normal(_)))
+                .then(|| (folder.join(name), time))
+        };
+        let (path, time) = parse().ok_or_else(|| {
+            Error::storage(format!("{} is no staged file", bucket.url_of(&object.key)))
+        })?;
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        let mut file = File::create(&path)?;
+        bucket.download(&object, &mut file)?;
+        file.set_modified(time)?;
+        file.sync_all()?;
+        path.ancestors()
+            .skip(1)
+            .take_while(|it| it.starts_with(folder))
+            .try_for_each(sync_folder)?;
+    }
+    Ok(())
+}

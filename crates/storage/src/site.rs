@@ -1,0 +1,53 @@
+//! What a worker must know of a store to read and write its segments.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use freshet_base::{Result, Sizes};
+use freshet_bucket::{Address, Bucket, Keys};
+use freshet_segment::{Allotment, CacheBudget, SegmentFolder};
+use serde::{Deserialize, Serialize};
+
+use crate::Store;
+use crate::shipping::Holder;
+use crate::store::SEGMENTS;
+
+/// One opening of a store. What has been cached for another does not hold for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Site {
+    address: Address,
+    holder: Holder,
+    sizes: Sizes,
+}
+
+impl Store {
+    /// `None` unless it is in a bucket.
+    pub fn site(&self) -> Option<Site> {
+        let shipping = self.shipping.as_ref()?;
+        Some(Site { address: shipping.address.clone(), holder: shipping.holder, sizes: self.sizes })
+    }
+
+    pub fn segment_folder(&self) -> &Arc<SegmentFolder> {
+        &self.segments
+    }
+}
+
+impl Site {
+    /// `cache` is a folder for this process alone.
+    pub fn open(
+        &self,
+        keys: &Keys,
+        cache: &Path,
+        budget: CacheBudget,
+    ) -> Result<Arc<SegmentFolder>> {
+        let bucket = Bucket::open(&self.address, keys)?.within(SEGMENTS);
+        SegmentFolder::open(
+            cache.into(),
+            cache.into(),
+            Arc::new(Allotment::default()),
+            budget,
+            self.sizes,
+            Some(bucket),
+        )
+    }
+}

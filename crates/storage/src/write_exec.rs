@@ -1,0 +1,193 @@
+//! An operator that writes segments wherever it runs, and gives a parcel for each.
+//!
+//! A worker has no catalog, so each partition on each machine has ids set aside for it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{AsArray, Int64Array, LargeBinaryArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result as FusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
+};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use freshet_base::{Error, Result};
+use freshet_catalog::Catalog;
+use freshet_execute::{carry, classify};
+use freshet_segment::{Layout, Parcel, SegmentFolder, SegmentWriter};
+use futures::{StreamExt, TryFutureExt, stream};
+use serde::{Deserialize, Serialize};
+
+/// The name of the metric in which it counts.
+pub const ROWS_WRITTEN: &str = "rows_written";
+const SEGMENTS_PER_WRITER: usize = 256;
+const ROWS_PER_WRITER: usize = 1 << 31;
+
+static PARCELS: LazyLock<SchemaRef> = LazyLock::new(|| {
+    Arc::new(Schema::new(vec![Field::new("parcel", DataType::LargeBinary, false)]))
+});
+
+/// What is to be written, and under which ids.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteOrder {
+    /// With the row id.
+    layout: Layout,
+    segment_ids: Range<i64>,
+    row_ids: Range<i64>,
+}
+
+#[derive(Debug)]
+pub struct WriteExec {
+    pub order: WriteOrder,
+    /// The place of its machine among those that run it.
+    task: usize,
+    folder: Arc<SegmentFolder>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl WriteOrder {
+    pub(crate) fn new(catalog: &Catalog, layout: Layout, writers: usize) -> Self {
+        Self {
+            layout,
+            segment_ids: catalog.new_ids(writers * SEGMENTS_PER_WRITER),
+            row_ids: catalog.new_row_ids(writers * ROWS_PER_WRITER),
+        }
+    }
+
+    pub fn plan(
+        self,
+        task: usize,
+        folder: Arc<SegmentFolder>,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Arc<dyn ExecutionPlan> {
+        let partitioning =
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(PARCELS.clone()),
+            partitioning,
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Arc::new(WriteExec {
+            order: self,
+            task,
+            folder,
+            input,
+            properties: properties.into(),
+            metrics: Default::default(),
+        })
+    }
+
+    async fn write(
+        self,
+        writer: usize,
+        folder: Arc<SegmentFolder>,
+        mut rows: SendableRecordBatchStream,
+        written: Count,
+    ) -> Result<RecordBatch> {
+        let own = |all: Range<i64>, each: usize| {
+            all.start + (writer * each) as i64
+                ..all.end.min(all.start + ((writer + 1) * each) as i64)
+        };
+        let segments = SegmentWriter::new(
+            folder.numbering(own(self.segment_ids, SEGMENTS_PER_WRITER)),
+            self.layout,
+        );
+        let mut row_ids = own(self.row_ids, ROWS_PER_WRITER);
+        while let Some(batch) = rows.next().await.transpose().map_err(classify)? {
+            let ids = Int64Array::from_iter_values(row_ids.by_ref().take(batch.num_rows()));
+            if ids.len() < batch.num_rows() {
+                return Err(Error::internal("a writer has run out of row ids"));
+            }
+            segments.write(
+                batch.columns().iter().cloned().chain([Arc::new(ids) as _]).collect(),
+                batch.num_rows(),
+            )?;
+            written.add(batch.num_rows());
+        }
+        let segments = segments.finish()?;
+        let parcels = segments
+            .iter()
+            .map(|it| Ok(postcard::to_stdvec(&it.parcel()?)?))
+            .collect::<Result<Vec<_>>>()?;
+        segments.iter().for_each(|segment| drop(segment.hand_over()));
+        Ok(RecordBatch::try_new(
+            PARCELS.clone(),
+            vec![Arc::new(LargeBinaryArray::from_iter_values(parcels))],
+        )?)
+    }
+}
+
+pub(crate) fn parcels_in(output: &RecordBatch) -> impl Iterator<Item = Result<Parcel>> {
+    output
+        .column(0)
+        .as_binary::<i64>()
+        .iter()
+        .flatten()
+        .map(|parcel| Ok(postcard::from_bytes(parcel)?))
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "WriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> FusionResult<TreeNodeRecursion>,
+    ) -> FusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> FusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(self.order.clone().plan(self.task, self.folder.clone(), children.swap_remove(0)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> FusionResult<SendableRecordBatchStream> {
+        let writer = self.task * self.properties.partitioning.partition_count() + partition;
+        let (rows, written) = (
+            self.input.execute(partition, context)?,
+            MetricBuilder::new(&self.metrics).counter(ROWS_WRITTEN, partition),
+        );
+        let parcels =
+            self.order.clone().write(writer, self.folder.clone(), rows, written).map_err(carry);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(PARCELS.clone(), stream::once(parcels))))
+    }
+}
