@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import adaptive, changes, fetching, history, pipelines, queries, scheduler, serving, tpch
+from . import adaptive, bucket, changes, fetching, history, pipelines, queries, scheduler, serving, tpch, workers
 from .engines import EngineStoppedError, StatementError
 from .settings import Settings
 
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "pipelines": (pipelines, "pipelines", 5),
     "tpch": (tpch, "tpch", 10),
     "adaptive": (adaptive, "pipelines", 4),
+    "bucket": (bucket, "pipelines", 5),
 }
 # Those that measure Freshet alone, each with its one option and the default of that.
 ALONE: dict[str, tuple[Callable[[str, int], list[str]], str, int]] = {
@@ -22,6 +23,7 @@ ALONE: dict[str, tuple[Callable[[str, int], list[str]], str, int]] = {
     "idle": (scheduler.idle, "seconds", 180),
     "retention": (history.retention, "days", 30),
     "clone": (history.clone, "scale", 1),
+    "workers": (workers.run, "scale", 1),
 }
 
 

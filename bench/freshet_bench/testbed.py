@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import dataset
-from .engines import DuckDB, Freshet
+from .engines import DuckDB, Engine, Freshet
 from .settings import Settings
 
 
@@ -27,30 +27,35 @@ class Testbed:
     data: Path
 
     def load(self, tables: Sequence[str]) -> Times:
-        self.freshet.query(f"CREATE STAGE generated URL = '{self.data.as_uri()}/'")
-        copies, creates = [], []
-        for table in tables:
-            select = f"SELECT * FROM read_parquet('{self.data / table}.parquet')"
-            described = self.duckdb.query(f"DESCRIBE {select}")
-            columns = ", ".join(f"{name} {kind}" for name, kind, *_ in described)
-            self.freshet.query(f"CREATE TABLE {table} ({columns})")
-            copies.append(
-                f"COPY INTO {table} FROM @generated/{table}.parquet "
-                "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE FILE_FORMAT = (TYPE = PARQUET)"
-            )
-            creates.append(f"CREATE TABLE {table} AS {select}")
+        copies = declare(self.freshet, self.duckdb, self.data, tables)
+        creates = [f"CREATE TABLE {table} AS {_select(self.data, table)}" for table in tables]
         return Times(self.freshet.timed(*copies), self.duckdb.timed(*creates))
 
     def apply(self, statements: Sequence[str]) -> Times:
         return Times(self.freshet.timed(*statements), self.duckdb.timed(*statements))
 
 
+def declare(freshet: Engine, duckdb: DuckDB, data: Path, tables: Sequence[str]) -> list[str]:
+    """Creates Freshet's tables, and gives the statements that fill them."""
+    freshet.query(f"CREATE STAGE generated URL = '{data.as_uri()}/'")
+    for table in tables:
+        described = duckdb.query(f"DESCRIBE {_select(data, table)}")
+        columns = ", ".join(f"{name} {kind}" for name, kind, *_ in described)
+        freshet.query(f"CREATE TABLE {table} ({columns})")
+    options = "MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE FILE_FORMAT = (TYPE = PARQUET)"
+    return [f"COPY INTO {table} FROM @generated/{table}.parquet {options}" for table in tables]
+
+
+def _select(data: Path, table: str) -> str:
+    return f"SELECT * FROM read_parquet('{data / table}.parquet')"
+
+
 @contextmanager
-def open_testbed(settings: Settings) -> Iterator[Testbed]:
+def open_testbed(settings: Settings, flags: Sequence[str] = ()) -> Iterator[Testbed]:
     data = dataset.parquet_folder(settings.scale)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="freshet-bench-")))
-        freshet = Freshet(settings.binary, folder / "freshet", settings.memory)
+        freshet = Freshet(settings.binary, folder / "freshet", settings.memory, flags)
         stack.enter_context(closing(freshet))
         duckdb = stack.enter_context(closing(DuckDB(folder / "tpch.duckdb")))
         yield Testbed(freshet, duckdb, folder, data)

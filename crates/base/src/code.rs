@@ -93,6 +93,7 @@ impl Code {
     pub const LOCK_TIMEOUT: Self = Self::new(627, "57014", Busy);
     pub const CONFLICT: Self = Self::new(625, "40001", Busy);
     pub const STORE_IN_USE: Self = Self::new(625, "55006", Busy);
+    pub const READ_ONLY_REPLICA: Self = Self::new(3540, "42501", Statement);
     /// S3 or another server does not answer. That is no fault of a table or a task, so it suspends none.
     pub const UNAVAILABLE: Self = Self::new(603, "08006", Busy);
     /// Another server has taken the store's bucket over.

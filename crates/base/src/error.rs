@@ -1,7 +1,7 @@
 //! The one error type.
 //!
 //! [`Error`] does not implement `std::error::Error`, so that `?` can convert from anything that
-//! does. It travels through DataFusion and Arrow as [`Error::boxed`] and comes back unchanged.
+//! does. It travels through DataFusion, Arrow and `io` as [`Error::boxed`] and comes back unchanged.
 
 use std::any::Any;
 use std::path::Path;
@@ -136,7 +136,12 @@ impl<E: std::error::Error + 'static> From<E> for Error {
         iter::successors(Some(top), |cause| cause.source())
             .find_map(|cause| match cause.downcast_ref::<Carried>() {
                 Some(Carried(ours)) => Some(ours.clone()),
-                None => cause.downcast_ref::<io::Error>().map(Self::storage),
+                None => cause.downcast_ref::<io::Error>().map(|error| {
+                    match error.get_ref().and_then(|it| it.downcast_ref()) {
+                        Some(Carried(ours)) => ours.clone(),
+                        None => Self::storage(error),
+                    }
+                }),
             })
             .unwrap_or_else(|| Self::internal(&error))
     }

@@ -85,6 +85,13 @@ impl Catalog {
         (state.objects.clone(), state.next_timestamp(&self.clock))
     }
 
+    /// So many timestamps that rise, all after `after` and before every later commit.
+    pub fn reserve_timestamps(&self, count: usize, after: Timestamp) -> Vec<Timestamp> {
+        let mut state = self.state.lock();
+        state.latest = state.latest.max(after);
+        (0..count).map(|_| state.next_timestamp(&self.clock)).collect()
+    }
+
     pub fn new_object_id(&self) -> ObjectId {
         ObjectId(self.next_id.fetch_add(1, Ordering::SeqCst))
     }
@@ -104,6 +111,10 @@ impl Catalog {
         self.next_id.fetch_max(first, Ordering::SeqCst);
     }
 
+    pub fn skip_row_ids_below(&self, first: i64) {
+        self.next_row_id.fetch_max(first, Ordering::SeqCst);
+    }
+
     pub fn new_row_ids(&self, count: usize) -> std::ops::Range<i64> {
         let first = self.next_row_id.fetch_add(count as i64, Ordering::SeqCst);
         first..first + count as i64
@@ -116,6 +127,11 @@ impl Catalog {
 
     pub fn drawn(&self, id: ObjectId) -> i64 {
         self.state.lock().sequences.drawn(id)
+    }
+
+    /// Makes the first `count` values of a sequence count as given.
+    pub fn skip_drawn(&self, id: ObjectId, count: i64) {
+        self.state.lock().sequences.skip(id, count);
     }
 
     /// Makes durable what has been drawn since the last commit.

@@ -28,6 +28,8 @@ pub struct Commit {
     pub events: Vec<Entry>,
     pub loads: Vec<(ObjectId, LoadChange)>,
     pub reading: Option<Box<Reading>>,
+    /// It refreshes or promotes a replica. No other commit may change one.
+    pub replicates: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +75,9 @@ impl Commit {
                 return Err(Error::new(Code::CONFLICT, message));
             }
         }
+        if !self.replicates {
+            self.touched(current).try_for_each(|object| current.require_writable(object))?;
+        }
         let mut revision = Revised { objects: current.clone(), dropped: Vec::new() };
         // All at once, so that two objects can exchange their names.
         for change in &self.objects {
@@ -98,6 +103,17 @@ impl Commit {
             }
         }
         Ok(revision)
+    }
+
+    /// The objects that it changes, as they are and as they will be.
+    fn touched<'a>(&'a self, current: &'a Objects) -> impl Iterator<Item = &'a Arc<Object>> {
+        let changed = self.objects.iter().flat_map(|change| match change {
+            ObjectChange::Create(object) | ObjectChange::Alter(object) => {
+                [current.get(object.id), Some(object)]
+            }
+            ObjectChange::Drop(id) => [current.get(*id), None],
+        });
+        changed.chain(self.consumed.iter().map(|read| current.get(read.stream))).flatten()
     }
 
     pub(crate) fn write(

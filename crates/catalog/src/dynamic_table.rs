@@ -98,6 +98,7 @@ pub enum SuspensionCause {
     User,
     Errors,
     Cloned,
+    Replica,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +108,7 @@ pub enum Revision {
     Warehouse,
     Suspend,
     Resume,
+    Replication,
     Other,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Catalog, Event, History};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LoadedFile {
     pub url: String,
     /// Differs when the file's contents do.
@@ -57,6 +57,19 @@ impl Event for FileLoad {
 }
 
 impl Catalog {
+    pub fn loaded_files(&self, table: ObjectId) -> Result<Vec<LoadedFile>> {
+        self.read(|sqlite| {
+            let mut select = sqlite.prepare_cached(
+                "SELECT url, stamp FROM loaded_files WHERE table_id = ? ORDER BY url, stamp",
+            )?;
+            select
+                .query_map([table.0], |row| {
+                    Ok(LoadedFile { url: row.get(0)?, stamp: row.get(1)? })
+                })?
+                .collect()
+        })
+    }
+
     /// Whether `table` has loaded `file`, counting the `pending` changes of a transaction.
     pub fn is_loaded(
         &self,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Attachment, DynamicTable, FileDefinition, Grant, Import, Key, LifecyclePolicy, Listing, Pipe,
-    Share, Stream, Table, TableColumn, Task, User,
+    Replication, Share, Stream, Table, TableColumn, Task, User,
 };
 
 /// The value of each tag that is set, by the id of the tag. Some tags may have been dropped.
@@ -33,6 +33,9 @@ pub struct Object {
     pub lifetime: Lifetime,
     pub options: TableOptions,
     pub row_policy: Option<Attachment>,
+    /// Only a database has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replication: Option<Box<Replication>>,
     pub definition: Definition,
 }
 

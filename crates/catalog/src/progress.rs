@@ -9,9 +9,9 @@ use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
 use crate::format::{from_json, to_json};
-use crate::{Catalog, Outcome};
+use crate::{Catalog, Mirror, Outcome};
 
-/// A task has only `attempted_at` and `failures`, and a stream `offset`. A lifecycle has
+/// A task has only `attempted_at` and `failures`, a stream `offset`, and a replica `mirror`. A lifecycle has
 /// `attempted_at`, and in `duration` the pause until its next run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
@@ -27,6 +27,8 @@ pub struct Progress {
     pub contents: Option<Contents>,
     /// `None` until the stream is first consumed.
     pub offset: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Box<Mirror>>,
 }
 
 /// What a dynamic table's rows were computed from.

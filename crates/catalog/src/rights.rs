@@ -11,8 +11,7 @@ use freshet_base::{
     Error, Name, ObjectId, ObjectKind, Privilege, Result, SecondaryRoles, system_role,
 };
 
-use crate::Attachment;
-use crate::{Grant, Object, Objects, Resolver};
+use crate::{Attachment, Grant, Object, Objects, Resolver};
 
 /// On whose behalf a name is resolved.
 #[derive(Clone, Debug)]
@@ -208,7 +207,10 @@ impl Resolver {
 
     pub fn require(&self, object: &Object, privilege: Privilege) -> Result<()> {
         if self.can(object, privilege) {
-            return Ok(());
+            use Privilege::{Delete, Insert, Operate, Truncate, Update};
+            // The commit of any other change is refused.
+            let writes = matches!(privilege, Insert | Update | Delete | Truncate | Operate);
+            return if writes { self.objects.require_writable(object) } else { Ok(()) };
         }
         let (kind, name) = (object.kind().to_string().to_lowercase(), &object.name);
         let why = match self.objects.containers(object).find(|container| !self.holds_any(container))

@@ -34,6 +34,13 @@ impl Sequences {
         Ok(given)
     }
 
+    pub fn skip(&mut self, id: ObjectId, count: i64) {
+        if count > self.drawn(id) {
+            self.drawn.insert(id, count);
+            self.unsaved.insert(id);
+        }
+    }
+
     pub fn write(&self, sqlite: &Connection) -> rusqlite::Result<()> {
         for &id in &self.unsaved {
             let mut replace =

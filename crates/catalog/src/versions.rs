@@ -19,7 +19,7 @@ pub struct SegmentInfo {
     pub bytes: u64,
     /// Kept in the catalog, not in a file.
     pub inline: bool,
-    /// `None` on its way into a commit.
+    /// `None` on its way into its first commit. A replica keeps that of its primary.
     pub committed_at: Option<Timestamp>,
 }
 
@@ -51,6 +51,8 @@ pub struct Deletion {
 pub struct TableWrite {
     pub table: ObjectId,
     pub cause: Cause,
+    /// A reserved timestamp, if it is to count as earlier than its commit.
+    pub at: Option<Timestamp>,
     pub added: Vec<(SegmentInfo, Option<NewSegment>)>,
     pub deleted: Vec<Deletion>,
     /// The segments that have no row left.
@@ -196,14 +198,14 @@ pub fn insert_deletion(
 
 pub fn write(sqlite: &Connection, write: &TableWrite, at: Timestamp) -> rusqlite::Result<()> {
     let (table, moved) = (write.table.0, write.cause != Cause::Change);
-    let at = if write.cause == Cause::Clone { Timestamp::NEVER } else { at };
+    let at = if write.cause == Cause::Clone { Timestamp::NEVER } else { write.at.unwrap_or(at) };
     for (segment, new) in &write.added {
         if let Some(NewSegment { inline, checksums }) = new {
             let row = (
                 segment.id.0,
                 segment.rows,
                 segment.bytes as i64,
-                at.0,
+                segment.committed_at.unwrap_or(at).0,
                 table,
                 &checksums[..],
                 inline.as_deref(),

@@ -278,6 +278,14 @@ pub struct Serve {
     #[arg(long, value_name = "ROWS", default_value_t = 250_000)]
     pub worker_rows: usize,
 
+    /// What other servers call this one, for replication
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    pub name: Option<Name>,
+
+    /// A server to have replicas from; the secret is read from FRESHET_PEER_SECRET; may be repeated
+    #[arg(long, value_name = "NAME=URL", requires = "name", value_parser = parse_peer)]
+    pub peer: Vec<(Name, String)>,
+
     /// End a session that has been silent for so long
     #[arg(long, value_name = "SECONDS", default_value_t = Config::IDLE_TIMEOUT_SECONDS, value_parser = value_parser!(u32).range(1..))]
     pub idle_timeout: u32,
@@ -358,6 +366,14 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 fn parse_name(text: &str) -> Result<Name, &'static str> {
     let name = freshet_syntax::parse_name(text).ok().filter(|it| it.containers.is_empty());
     name.map(|it| it.name).ok_or("write it as in SQL, in double quotes unless it is a plain word")
+}
+
+fn parse_peer(text: &str) -> Result<(Name, String), &'static str> {
+    let parts = text
+        .split_once('=')
+        .filter(|(_, url)| url.starts_with("http://") || url.starts_with("https://"));
+    let (name, url) = parts.ok_or("write it like east=https://east.example.com:8460")?;
+    Ok((parse_name(name)?, url.trim_end_matches('/').to_owned()))
 }
 
 fn parse_mark(text: &str) -> Result<DecimalMark, &'static str> {

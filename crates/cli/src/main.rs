@@ -6,6 +6,7 @@ mod demo;
 mod load;
 mod maintenance;
 mod output;
+mod peers;
 mod prompt;
 mod remote;
 mod script;

@@ -10,7 +10,7 @@ use freshet_engine::{Engine, Options};
 use freshet_server::{Config, Server, Tls};
 
 use crate::arguments::Serve;
-use crate::{Failure, worker};
+use crate::{Failure, peers, worker};
 
 const FIRST_PASSWORD: &str = "FRESHET_ADMIN_PASSWORD";
 
@@ -20,6 +20,7 @@ pub fn run(serve: &Serve) -> Result<(), Failure> {
         .transpose()?;
     let engine = Engine::open(Options {
         cluster: trust.map(|trust| ClusterOptions { trust, least_rows: serve.worker_rows }),
+        peers: peers::of(serve)?,
         allowed_folders: Some(serve.allow_dir.clone()),
         allowed_endpoints: serve.allow_endpoint.clone(),
         ..serve.store.options()?

@@ -12,6 +12,8 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion_distributed::{
     DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExec, DistributedExt,
@@ -174,10 +176,11 @@ impl Workers for Dispatch {
         if rows_scanned(&whole)? < (*least_rows).max(1) || !travels(&codec, &whole) {
             return Ok(false);
         }
-        let (delegate, urls) = (
-            sink.delegate(&whole, members.len()),
-            Vec::from_iter(members.into_iter().map(|it| it.url)),
+        // A stage of one task would stay on the server, so a lone worker gets two.
+        let urls = Vec::from_iter(
+            members.iter().cycle().take(members.len().max(2)).map(|it| it.url.clone()),
         );
+        let delegate = sink.delegate(&whole, urls.len());
         self.engaged.lock().clone_from(&urls);
         let courier = Courier {
             channels: channels.clone(),
@@ -238,16 +241,28 @@ fn rows_scanned(plan: &Arc<dyn ExecutionPlan>) -> Result<usize> {
     Ok(rows)
 }
 
-/// Whether a worker would get the same plan.
+/// Whether a worker would get the same plan. Below a union it may gain casts, for nullability.
 fn travels(codec: &PlanCodec, plan: &Arc<dyn ExecutionPlan>) -> bool {
-    let text = |plan: &Arc<dyn ExecutionPlan>| displayable(&**plan).indent(true).to_string();
     let copy = codec.encode(plan.clone()).and_then(|bytes| codec.decode(&bytes, &BUILT_IN));
-    match &copy {
-        Err(e) => tracing::warn!("DEBUG {e}"),
-        Ok(c) if text(c) != text(plan) => tracing::warn!("DEBUG\n{}\n{}", text(plan), text(c)),
-        _ => {}
+    copy.is_ok_and(|copy| is_same(plan, &copy, false))
+}
+
+fn is_same(
+    plan: &Arc<dyn ExecutionPlan>,
+    copy: &Arc<dyn ExecutionPlan>,
+    is_below_union: bool,
+) -> bool {
+    let line = |node: &Arc<dyn ExecutionPlan>| displayable(&**node).one_line().to_string();
+    let (inputs, copies, is_union) =
+        (plan.children(), copy.children(), plan.is::<UnionExec>() || plan.is::<InterleaveExec>());
+    match copies[..] {
+        _ if line(plan) == line(copy) => {
+            inputs.len() == copies.len()
+                && inputs.iter().zip(&copies).all(|(input, copy)| is_same(input, copy, is_union))
+        }
+        [uncast] => is_below_union && copy.is::<ProjectionExec>() && is_same(plan, uncast, false),
+        _ => false,
     }
-    copy.is_ok_and(|copy| text(&copy) == text(plan))
 }
 
 /// A session whose planner gives `plan`, cut into stages for `workers`.

@@ -48,7 +48,9 @@ impl PhysicalExtensionCodec for SealCodec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> FusionResult<()> {
         match plan.downcast_ref::<SealedExec>() {
-            Some(sealed) => codec::write(&(&sealed.site, &sealed.plan), out),
+            Some(sealed) => {
+                codec::write(&(&sealed.site, serde_bytes::Bytes::new(&sealed.plan)), out)
+            }
             None => internal_err!("{} is not sealed", plan.name()),
         }
     }
@@ -60,7 +62,7 @@ impl PhysicalExtensionCodec for SealCodec {
         context: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> FusionResult<Arc<dyn ExecutionPlan>> {
-        let (site, plan): (Site, Vec<u8>) = codec::read(bytes)?;
+        let (site, plan): (Site, serde_bytes::ByteBuf) = codec::read(bytes)?;
         let plan = self.0.of(&site).and_then(|folder| PlanCodec(folder).decode(&plan, context));
         // So that it stops when the server hangs up.
         interruptible(plan.map_err(carry)?, &Interrupt::default())

@@ -49,6 +49,8 @@ pub enum Service {
     Task,
     Pipe,
     Lifecycle,
+    /// It has bytes, and no credits.
+    Replication,
     Storage,
     /// A dynamic table's part in the lines of a warehouse or, without one, in those of cloud
     /// services and storage. It is not billed again.

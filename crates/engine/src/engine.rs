@@ -14,6 +14,7 @@ use freshet_dialect::Context;
 use freshet_execute::Executor;
 use freshet_load::Fence;
 use freshet_refresh::Refresher;
+use freshet_replica::Peers;
 use freshet_storage::{Patience, Storage, Store, Transaction};
 use freshet_warehouse::Warehouses;
 use parking_lot::Mutex;
@@ -50,6 +51,7 @@ pub struct Options {
     pub allowed_endpoints: Vec<String>,
     /// Without it, no worker can join.
     pub cluster: Option<ClusterOptions>,
+    pub peers: Peers,
 }
 
 /// Dropping it stops the background work. The store closes with the last session.
@@ -74,6 +76,7 @@ pub(crate) struct Services {
     pub warehouses: Arc<Warehouses>,
     pub executor: Executor,
     pub cluster: Option<Arc<Cluster>>,
+    pub peers: Peers,
     pub store: Arc<Store>,
     pub queries: RunningQueries,
     pub tasks: RunningTasks,
@@ -124,6 +127,7 @@ impl Engine {
         let (queries, tasks, pipes, scheduler, cleaned_at, measuring, closing) = Default::default();
         let services = Arc::new(Services {
             results: Results::default(),
+            peers: options.peers,
             cluster,
             fence,
             refresher,
@@ -276,6 +280,7 @@ impl Services {
             lifetime,
             options,
             row_policy,
+            replication: None,
             definition,
         }
     }

@@ -25,6 +25,7 @@ mod past_results;
 mod pieces;
 mod pipes;
 mod queries;
+mod replication;
 mod result;
 mod session;
 mod statements;

@@ -216,6 +216,9 @@ impl Session {
             Statement::ControlWarehouse(control) => {
                 self.commit().and_then(|()| self.control_warehouse(control))
             }
+            Statement::ControlReplica { database, if_exists, command } => {
+                self.commit().and_then(|()| self.control_replica(database, *if_exists, *command))
+            }
             Statement::ExplainChanges(explain) => self.explain_changes(explain),
             Statement::ExplainRefresh { table, analyze } => self.explain_refresh(table, *analyze),
             Statement::ExplainAnalyze(query) => self.explain_analyze(query),

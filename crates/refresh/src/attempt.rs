@@ -215,7 +215,7 @@ impl Attempt<'_> {
             failures: 0,
             outcome: Some(record.outcome.clone()),
             contents: Some(contents),
-            offset: None,
+            ..Progress::default()
         };
         if record.action == Action::NoData && altered.is_none() {
             catalog.note_progress(record.table, |noted| *noted = progress);

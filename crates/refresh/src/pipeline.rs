@@ -14,9 +14,10 @@ use crate::compile::{RunObjects, bind_to_placeholders};
 pub fn reads_of(objects: &Arc<Objects>, table: &Object) -> Result<Vec<(Arc<Object>, bool)>> {
     let (definition, resolver) =
         (table.as_dynamic_table()?, Resolver::for_owner_of(objects, table)?);
-    // Another account's table is read as it happens to be.
+    // Another account's table, or a replica's, is read as it happens to be.
     let read = |object: Arc<Object>, input: &Input| {
-        (input.beyond_boundary || !resolver.is_local(&object), object)
+        let is_replica = objects.is_replicated(&object) && !objects.is_replicated(table);
+        (input.beyond_boundary || is_replica || !resolver.is_local(&object), object)
     };
     let resolve = |input: &Input| {
         Some(read(resolver.find(ObjectKind::Table, &(&input.name).into()).ok()??, input))

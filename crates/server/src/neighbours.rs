@@ -1,19 +1,75 @@
 //! The routes of other Freshet processes, which present a secret and have no session.
 
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
 use axum::body::Body;
 use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use freshet_base::Interrupt;
 use freshet_cluster::Heartbeat;
+use freshet_replica::Request;
+use futures::{StreamExt, stream};
 use serde_json::Value as Json;
+use tokio::sync::mpsc;
 
 use crate::state::Shared;
 use crate::wire::{Reply, blocking, read_json, success};
 
 const HEARTBEAT_BYTES: usize = 1 << 20;
+/// It names each segment of a replica in about 40 bytes.
+const REQUEST_BYTES: usize = 256 << 20;
+const PART_BYTES: usize = 1 << 20;
+/// A replica that reads no further holds clean-up back for no longer.
+const LONGEST_STALL: Duration = Duration::from_secs(600);
 
 pub async fn heartbeat(state: Shared, headers: HeaderMap, body: Body) -> Reply {
     let heartbeat: Heartbeat = read_json(&headers, body, HEARTBEAT_BYTES).await?;
     blocking(move || state.engine.hear_worker(authorization(&headers), &heartbeat)).await?;
     success(Json::Null)
+}
+
+/// A failure after the first byte cuts the body short, which the replica notices.
+pub async fn replicate(state: Shared, headers: HeaderMap, body: Body) -> Reply {
+    state.engine.admit_peer(authorization(&headers))?;
+    let (request, closing) =
+        (read_json::<Request>(&headers, body, REQUEST_BYTES).await?, state.closing.clone());
+    let handover = blocking(move || state.engine.hand_over(&request)).await?;
+    let (sender, mut parts) = mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        if let Err(error) = handover.write_to(&mut Outlet { sender, closing }) {
+            tracing::warn!("a replica has not had all that it asked for: {error}");
+        }
+    });
+    let body = Body::from_stream(
+        stream::poll_fn(move |task| parts.poll_recv(task)).map(Ok::<_, io::Error>),
+    );
+    Ok(([(header::CONTENT_TYPE, Request::ANSWER_TYPE)], body).into_response())
+}
+
+struct Outlet {
+    sender: mpsc::Sender<Vec<u8>>,
+    closing: Interrupt,
+}
+
+impl io::Write for Outlet {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (part, began) = (&bytes[..bytes.len().min(PART_BYTES)], Instant::now());
+        while self.sender.capacity() == 0 && !self.sender.is_closed() {
+            if began.elapsed() > LONGEST_STALL || self.closing.check().is_err() {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        self.sender
+            .try_send(part.to_vec())
+            .map(|()| part.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn authorization(headers: &HeaderMap) -> &[u8] {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use freshet_cluster::Heartbeat;
+use freshet_replica::Request;
 
 use crate::state::State;
 use crate::{cross_site, load, metrics, neighbours, queries, results, sessions, transfers};
@@ -32,6 +33,7 @@ pub fn router(state: Arc<State>) -> Router {
         )
         .route("/freshet/load", post(load::load))
         .route(Heartbeat::PATH, post(neighbours::heartbeat))
+        .route(Request::PATH, post(neighbours::replicate))
         .merge(freshet_console::router())
         .layer(middleware::from_fn(cross_site::refuse))
         .with_state(state)

@@ -47,6 +47,7 @@ impl Store {
     /// The rows that were new in that time, as they were first written.
     pub fn appended(&self, table: ObjectId, from: Timestamp, to: Timestamp) -> Result<Selection> {
         let log = self.catalog.log(table, from, to)?;
+        let arrivals: HashSet<_> = log.added.iter().map(|it| (it.what.id, it.at)).collect();
         let commits: HashSet<_> =
             log.added.iter().filter(|it| it.is_change).map(|it| it.at).collect();
         // An UPDATE writes a row under the id of one that its commit deletes from an older segment.
@@ -55,7 +56,7 @@ impl Store {
         for added in log.added.iter().filter(|it| it.is_change) {
             while let Some(deletion) = deletions.next_if(|it| it.at <= added.at) {
                 let Deletion { segment, positions } = &deletion.what;
-                if segment.committed_at != Some(deletion.at) {
+                if !arrivals.contains(&(segment.id, deletion.at)) {
                     known.extend(self.row_ids(segment, positions.clone())?);
                 }
             }

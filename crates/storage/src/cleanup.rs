@@ -6,9 +6,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::sync::Arc;
 
 use freshet_base::{ObjectId, Result, Timestamp};
-use freshet_catalog::{Census, ColumnDefault, Definition, Dropped, Object, Reach, Trim};
+use freshet_catalog::{Census, ColumnDefault, Definition, Dropped, Object, Progress, Reach, Trim};
 
 use crate::Store;
 
@@ -84,7 +85,9 @@ impl Store {
     /// For each table, the oldest version that a stream or a dynamic table has a right to.
     fn needs(&self, census: &Census, now: Timestamp) -> HashMap<ObjectId, Timestamp> {
         let mut needs = HashMap::<_, Timestamp>::new();
-        for (table, at) in census.iter().flat_map(|reader| self.versions_needed_by(reader)) {
+        for (table, at) in census.iter().flat_map(|reader| {
+            self.versions_needed_by(reader, self.catalog.progress(reader.id).as_ref())
+        }) {
             let retention = census.get(table).and_then(|table| census.retention(table));
             if retention.is_some_and(|it| at + it.for_readers() >= now) {
                 needs.entry(table).and_modify(|need| *need = at.min(*need)).or_insert(at);
@@ -93,8 +96,13 @@ impl Store {
         needs
     }
 
-    fn versions_needed_by(&self, reader: &Object) -> Vec<(ObjectId, Timestamp)> {
-        let progress = self.catalog.progress(reader.id).unwrap_or_default();
+    /// Those from which `reader` will go on, with that progress.
+    pub fn versions_needed_by(
+        &self,
+        reader: &Object,
+        progress: Option<&Arc<Progress>>,
+    ) -> Vec<(ObjectId, Timestamp)> {
+        let progress = progress.cloned().unwrap_or_default();
         match (&reader.definition, &progress.contents) {
             (Definition::Stream(stream), _) => {
                 let offset = progress.offset.unwrap_or(stream.starts_at);

@@ -22,6 +22,7 @@ mod changes;
 mod check;
 mod cleanup;
 mod compaction;
+mod copying;
 mod locks;
 mod matches;
 mod merge;
@@ -38,7 +39,9 @@ mod write_exec;
 mod writer;
 
 pub use check::{Damage, Findings};
-pub use freshet_segment::{CacheBudget, Caching, Layout, SegmentFolder, backfill_of};
+pub use freshet_segment::{
+    CacheBudget, Caching, Label, Layout, Segment, SegmentFolder, backfill_of,
+};
 pub use locks::{Patience, TableLock};
 pub use matches::{FirstMatch, Merger};
 pub use merge::MergeKey;
@@ -49,6 +52,6 @@ pub use sinks::{Deleter, Inserter, Updater, check_not_null};
 pub use site::Site;
 pub use store::{Snapshot, Storage, Store, layout_of};
 pub use transaction::{Savepoint, Transaction};
-pub use version::{Edit, Version};
+pub use version::{Edit, Positions, Version};
 pub use write_exec::{ROWS_WRITTEN, WriteExec, WriteOrder};
 pub use writer::TableWriter;

@@ -189,40 +189,59 @@ impl Store {
         if transaction.is_empty() {
             return Ok(None);
         }
-        let mut heads = self.heads.lock();
+        self.commit_after(&mut self.heads.lock(), &[], transaction).map(Some)
+    }
+
+    /// `earlier` edits are part of the commit, and count from their own times.
+    pub(crate) fn commit_after(
+        &self,
+        heads: &mut HashMap<ObjectId, Head>,
+        earlier: &[(Timestamp, ObjectId, Edit)],
+        transaction: Transaction,
+    ) -> Result<Timestamp> {
         self.shipping.iter().try_for_each(Shipping::admit)?;
         for (table, version) in &transaction.expected {
-            if !Arc::ptr_eq(version, &self.head(&mut heads, *table)?.version) {
+            if !Arc::ptr_eq(version, &self.head(heads, *table)?.version) {
                 let message = "The table was written to while its rows were checked. Try again.";
                 return Err(Error::new(Code::CONFLICT, message));
             }
         }
-        let mut versions = Vec::new();
-        for (&table, write) in &transaction.writes {
-            let before = self.head(&mut heads, table)?.version;
-            versions.push((table, before.apply(&write.edit)?, before));
+        let earlier =
+            earlier.iter().map(|(at, table, edit)| (Some(*at), *table, Cause::Change, edit));
+        let edits = Vec::from_iter(
+            earlier.chain(
+                transaction
+                    .writes
+                    .iter()
+                    .map(|(&table, write)| (None, table, write.cause, &write.edit)),
+            ),
+        );
+        let (mut latest, mut versions) = (HashMap::<_, Arc<Version>>::new(), Vec::new());
+        for &(_, table, _, edit) in &edits {
+            let before = latest
+                .remove(&table)
+                .map_or_else(|| self.head(heads, table).map(|it| it.version), Ok)?;
+            let after = Arc::new(before.apply(edit)?);
+            latest.insert(table, after.clone());
+            versions.push((before, after));
         }
-        let writes = versions.iter().zip(transaction.writes.values());
-        let writes: Vec<_> = writes
-            .map(|((table, after, before), write)| {
-                describe(*table, write.cause, &write.edit, before, after)
-            })
-            .collect();
-
+        let write =
+            |(&(at, table, cause, edit), (before, after)): (&_, &(Arc<Version>, Arc<Version>))| {
+                TableWrite { at, ..describe(table, cause, edit, before, after) }
+            };
+        let writes = Vec::from_iter(edits.iter().zip(&versions).map(write));
         let (as_of, dropped) = self.catalog.commit(&transaction.catalog, &writes)?;
         self.shipping.iter().for_each(Shipping::note_commit);
-        for segment in transaction.writes.values().flat_map(|write| &write.edit.added) {
+        for segment in edits.iter().flat_map(|(.., edit)| &edit.added) {
             segment.committed_at.get_or_init(|| as_of);
         }
-        for (table, version, _) in versions {
-            heads.insert(table, Head { version: Arc::new(version), as_of });
-        }
+        heads.extend(latest.into_iter().map(|(table, version)| (table, Head { version, as_of })));
         self.segments.note_departed(writes.iter().flat_map(|write| write.removed.iter().copied()));
         dropped.iter().for_each(|table| drop(heads.remove(table)));
         self.written.lock().extend(
             transaction.writes.iter().filter_map(|(&table, write)| Some((table, write.owner?))),
         );
-        Ok(Some(as_of))
+        Ok(as_of)
     }
 
     fn head(&self, heads: &mut HashMap<ObjectId, Head>, table: ObjectId) -> Result<Head> {
@@ -276,6 +295,7 @@ fn describe(
     TableWrite {
         table,
         cause,
+        at: None,
         added: edit
             .added
             .iter()

@@ -61,6 +61,11 @@ pub enum Change {
     User(UserSetting),
     Share(ShareChange),
     Listing(ListingChange),
+    /// Each account comes after its server. `None` is all that were enabled.
+    Replication {
+        enabled: bool,
+        accounts: Option<Vec<[Name; 2]>>,
+    },
 }
 
 #[derive(Debug)]
@@ -94,6 +99,11 @@ impl Grammar<'_> {
         if kind == ObjectKind::DynamicTable && (self.at("REFRESH") || self.at_symbol(&Token::Comma))
         {
             return self.refresh(name, if_exists);
+        }
+        if kind == ObjectKind::Database
+            && let Some(command) = self.replica_command(&name, if_exists)
+        {
+            return Ok(command);
         }
         if kind == ObjectKind::Pipe && self.words("REFRESH") {
             return self.refresh_pipe(name, if_exists);
@@ -162,6 +172,10 @@ impl Grammar<'_> {
             && let Some(secure) = self.one_of(&[("SET SECURE", true), ("UNSET SECURE", false)])
         {
             Change::Secure(secure)
+        } else if kind == ObjectKind::Database
+            && let Some(change) = self.replication_change()?
+        {
+            change
         } else if kind == ObjectKind::Share
             && let Some(change) = self.share_change()?
         {

@@ -47,6 +47,7 @@ impl Grammar<'_> {
             _ if self.words("CLONE") => self.new_clone(kind, &mut comment, &mut clauses)?,
             ObjectKind::Table if self.words("FROM ARCHIVE OF") => self.archive_query()?,
             ObjectKind::Database if self.words("FROM") => self.import(&mut comment)?,
+            ObjectKind::Database if self.words("AS REPLICA OF") => self.replica(&mut comment)?,
             ObjectKind::User => self.user(&mut comment)?,
             ObjectKind::Role => {
                 self.table_properties(kind, &mut comment, &mut clauses).map(|()| NewObject::Role)?

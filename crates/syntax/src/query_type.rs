@@ -77,6 +77,7 @@ impl Statement {
             Self::Refresh(_) => "ALTER_DYNAMIC_TABLE_REFRESH",
             Self::RefreshPipe(_) => "ALTER_PIPE",
             Self::ControlWarehouse(_) => "ALTER_WAREHOUSE",
+            Self::ControlReplica { .. } => "ALTER_DATABASE",
             Self::ExplainCost(_)
             | Self::ExplainChanges(_)
             | Self::ExplainRefresh { .. }

@@ -32,6 +32,7 @@ pub enum Listing {
     Parameters,
     AvailableListings,
     Workers,
+    ReplicationDatabases,
     /// Only hybrid tables have any.
     Indexes,
 }
@@ -45,7 +46,8 @@ pub enum Scope {
     Table(ObjectName),
 }
 
-const LISTINGS: [(&str, Listing); 12] = [
+const LISTINGS: [(&str, Listing); 13] = [
+    ("REPLICATION DATABASES", Listing::ReplicationDatabases),
     ("WORKERS", Listing::Workers),
     ("USER FUNCTIONS", Listing::Of(ObjectKind::Function)),
     ("ACCOUNTS", Listing::Of(ObjectKind::Account)),

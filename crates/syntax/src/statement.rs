@@ -7,8 +7,8 @@ use sqlparser::ast::{Expr, Query, TableWithJoins};
 use crate::{
     AccountSetting, Alter, ColumnSpec, ExplainChanges, FileStatement, Granting, KeySpec,
     ListingChange, MonitorSetting, NewAccount, NewClone, NewDynamicTable, NewFileObject, NewPipe,
-    NewPolicy, NewStream, PolicyChange, PolicyOn, Refresh, RefreshPipe, Show, ShowGrants,
-    TaskChange, UserSetting, WarehouseControl, WarehouseSetting,
+    NewPolicy, NewStream, PolicyChange, PolicyOn, Refresh, RefreshPipe, ReplicaCommand, Show,
+    ShowGrants, TaskChange, UserSetting, WarehouseControl, WarehouseSetting,
 };
 
 #[derive(Debug)]
@@ -36,6 +36,11 @@ pub enum Statement {
     /// They are supposed one after the other.
     ExplainCost(Vec<Ddl>),
     ControlWarehouse(WarehouseControl),
+    ControlReplica {
+        database: ObjectName,
+        if_exists: bool,
+        command: ReplicaCommand,
+    },
     ExecuteTask(ObjectName),
     RefreshPipe(RefreshPipe),
     /// Runs the query, and says where its work was done.
@@ -211,6 +216,8 @@ pub enum NewObject {
         kind: ObjectKind,
         name: ObjectName,
     },
+    /// The server, the account and the name of its primary.
+    Replica([Name; 3]),
     Clone(Box<NewClone>),
     Stream(Box<NewStream>),
     LifecyclePolicy {
@@ -227,7 +234,7 @@ pub enum NewObject {
 impl NewObject {
     pub fn kind(&self) -> ObjectKind {
         match self {
-            Self::Database | Self::Import { .. } => ObjectKind::Database,
+            Self::Database | Self::Import { .. } | Self::Replica(_) => ObjectKind::Database,
             Self::User(_) => ObjectKind::User,
             Self::Role => ObjectKind::Role,
             Self::Share { .. } => ObjectKind::Share,

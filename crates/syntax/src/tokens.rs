@@ -16,6 +16,8 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             Token::SingleQuotedString(text) if text.contains(['\\', '\'']) => {
                 *text = unescape(text)
             }
+            // `sqlparser` would bind it as tightly as `*`, and read `'n' || 2 * 3` as `('n' || 2) * 3`.
+            Token::StringConcat => token.token = Token::CustomBinaryOperator("||".into()),
             Token::Word(word) if word.quote_style.is_some() => {
                 word.value = word.value.replace("\"\"", "\"")
             }

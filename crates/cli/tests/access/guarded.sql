@@ -5,6 +5,7 @@ SELECT * FROM secret_dynamic -- SELECT will do
 SELECT 1 WHERE EXISTS (SELECT * FROM IDENTIFIER('secret_table')) -- SELECT will do
 SELECT * FROM secret_table AT(OFFSET => -60) -- SELECT will do
 SELECT * FROM secret_table CHANGES(INFORMATION => DEFAULT) AT(OFFSET => -60) -- SELECT will do
+EXPLAIN ANALYZE SELECT * FROM secret_table -- SELECT will do
 DESCRIBE TABLE secret_table -- SELECT will do
 DESCRIBE DYNAMIC TABLE secret_dynamic -- SELECT will do
 SHOW COLUMNS IN TABLE secret_table -- SELECT will do
@@ -105,6 +106,7 @@ ALTER VIEW secret_view SET SECURE
 COMMENT ON TABLE secret_table IS 'a'
 ALTER SCHEMA secret_schema SET DATA_RETENTION_TIME_IN_DAYS = 2
 ALTER DATABASE secret_database SET COMMENT = 'a'
+ALTER DATABASE secret_database ENABLE REPLICATION TO ACCOUNTS west.local
 ALTER USER secret_user SET PASSWORD = 'taken over'
 ALTER ACCOUNT SET CREDIT_PRICE = 4 -- in any account
 

@@ -13,6 +13,7 @@ GRANT ROLE secret_role TO ROLE sysadmin
 CREATE RESOURCE MONITOR secret_monitor CREDIT_QUOTA = 1000
 CREATE WAREHOUSE secret_warehouse
 CREATE DATABASE secret_database
+ALTER DATABASE secret_database ENABLE REPLICATION TO ACCOUNTS secret_server.local
 CREATE SCHEMA main.secret_schema
 USE SCHEMA main.public
 CREATE TABLE secret_table (n INT PRIMARY KEY, s VARCHAR) CHANGE_TRACKING = TRUE

@@ -21,6 +21,7 @@ mod predictions;
 mod privileges;
 mod random_pipelines;
 mod reopening;
+mod replicas;
 mod scripts;
 mod server;
 mod sharing;

@@ -179,7 +179,7 @@ impl Binder<'_> {
                     -1,
                 );
             }
-            (_, B::StringConcat, _) => {
+            (_, B::Custom(symbol), _) if symbol == "||" => {
                 let parts =
                     self.exprs(flatten(left, operator).into_iter().chain([right]), block)?;
                 return self.scalar_call("CONCAT", parts);

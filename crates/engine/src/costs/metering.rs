@@ -42,7 +42,9 @@ impl<'a, T> Report<'a, T> {
 }
 
 pub fn hourly(view: &View) -> Result<QueryResult> {
-    let loaded = |line: &Line, count: u64| (line.service == Service::Pipe).then_some(count);
+    let loaded = |line: &Line, count: u64| {
+        matches!(line.service, Service::Pipe | Service::Replication).then_some(count)
+    };
     Report::on(&hourly_lines(view)?)
         .text("SERVICE_TYPE", |it| Some(service_type(it.service)))
         .time("START_TIME", |it| Some(it.start))
@@ -53,6 +55,7 @@ pub fn hourly(view: &View) -> Result<QueryResult> {
                 Service::Task => "TASK",
                 Service::Pipe => "PIPE",
                 Service::Lifecycle => "TABLE",
+                Service::Replication => "DATABASE",
                 _ => "WAREHOUSE",
             })
         })
@@ -82,6 +85,19 @@ pub fn warehouses(view: &View) -> Result<QueryResult> {
         .credits("CREDITS_ATTRIBUTED_COMPUTE_QUERIES", |it| {
             Some(it.usage.busy.min(it.usage.compute))
         })
+        .finish()
+}
+
+pub fn replication(view: &View) -> Result<QueryResult> {
+    let mut lines = hourly_lines(view)?;
+    lines.retain(|line| line.service == Service::Replication);
+    Report::on(&lines)
+        .time("START_TIME", |it| Some(it.start))
+        .time("END_TIME", |it| Some(it.start + HOUR))
+        .text("DATABASE_NAME", |it| Some(it.entity.name.as_str()))
+        .integer("DATABASE_ID", |it| Some(it.entity.id.0))
+        .credits("CREDITS_USED", |it| Some(it.usage.compute))
+        .count("BYTES_TRANSFERRED", |it| Some(it.usage.bytes))
         .finish()
 }
 

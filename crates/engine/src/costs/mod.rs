@@ -10,8 +10,7 @@ mod storage;
 
 use std::time::Duration;
 
-use freshet_base::Code;
-use freshet_base::{Error, Name, ObjectId, ObjectKind, ObjectName, Prices, Result};
+use freshet_base::{Code, Error, Name, ObjectId, ObjectKind, ObjectName, Prices, Result};
 use freshet_catalog::{Namespace, Object, Resolver};
 use freshet_cost::{Credits, Line, Service, Usage};
 
@@ -34,6 +33,7 @@ const SCHEMAS: [SystemSchema; 2] = [
         database: "SNOWFLAKE",
         name: "ACCOUNT_USAGE",
         views: &[
+            ("DATABASE_REPLICATION_USAGE_HISTORY", metering::replication),
             ("DYNAMIC_TABLE_REFRESH_HISTORY", all_refreshes),
             ("METERING_DAILY_HISTORY", metering::daily),
             ("METERING_HISTORY", metering::hourly),
@@ -134,6 +134,7 @@ fn service_type(service: Service) -> &'static str {
         Service::Task => "SERVERLESS_TASK",
         Service::Pipe => "PIPE",
         Service::Lifecycle => "STORAGE_LIFECYCLE_POLICY_EXECUTION",
+        Service::Replication => "REPLICATION",
         Service::Storage => "STORAGE",
     }
 }

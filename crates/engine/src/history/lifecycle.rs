@@ -161,7 +161,8 @@ impl Services {
     pub(crate) fn next_lifecycle_run(&self) -> Option<(Timestamp, ObjectId, ObjectId)> {
         let (catalog, objects) = (self.store.catalog(), self.store.catalog().objects());
         let next = |table: &Arc<Object>| {
-            let Lifecycle { id, attached_at, .. } = *table.lifecycle()?;
+            let Lifecycle { id, attached_at, .. } =
+                *table.lifecycle().filter(|_| !objects.is_replicated(table))?;
             let last = catalog.progress(id).filter(|last| last.attempted_at >= attached_at);
             Some((
                 last.map_or(attached_at + DELAY, |last| last.attempted_at + last.duration),

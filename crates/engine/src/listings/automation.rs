@@ -43,7 +43,9 @@ pub fn tasks(objects: &Objects, entries: &[Entry]) -> Result<QueryResult> {
         .empty("config")
         .text("last_suspended_reason", |it| {
             Some(match suspension(it)?.cause {
-                SuspensionCause::User | SuspensionCause::Cloned => "USER_SUSPENDED",
+                SuspensionCause::User | SuspensionCause::Cloned | SuspensionCause::Replica => {
+                    "USER_SUSPENDED"
+                }
                 SuspensionCause::Errors => "SUSPENDED_DUE_TO_ERRORS",
             })
         })

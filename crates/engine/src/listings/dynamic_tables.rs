@@ -67,7 +67,7 @@ pub fn report(view: &View, graph: &Graph, entries: &[Entry]) -> Result<QueryResu
         .flag("scheduling_state", ["SUSPENDED", "ACTIVE"], |table| table.suspended_at.is_some())
         .time("last_suspended_on", |table| table.suspended_at)
         .text("is_clone", |table| Some(table.entry.object.clone_group.is_some()))
-        .text("is_replica", |_| Some(false))
+        .text("is_replica", |table| Some(view.resolver.objects.is_replicated(table.entry.object)))
         .text("is_iceberg", |_| Some(false))
         .time("data_timestamp", |table| table.data_timestamp)
         .text("owner_role_type", |_| Some("ROLE"))

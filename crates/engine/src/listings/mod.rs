@@ -60,6 +60,7 @@ impl Session {
                 );
             }
             Listing::Workers => return compute::workers(&self.view(None), wanted),
+            Listing::ReplicationDatabases => return self.show_replication(wanted),
             Listing::Indexes => &[],
             Listing::Of(ObjectKind::Table) => &RELATIONS[..2],
             Listing::Of(kind) => std::slice::from_ref(kind),

@@ -92,6 +92,7 @@ impl Vertex {
             SuspensionCause::Cloned => {
                 ("CLONED_AUTO_SUSPENDED", "because it is a new clone".to_owned())
             }
+            SuspensionCause::Replica => ("RG_REPLICA", "because it is a replica".to_owned()),
             SuspensionCause::Errors => (
                 "SUSPENDED_DUE_TO_ERRORS",
                 format!("due to {MAX_FAILURES} consecutive refresh errors"),
@@ -231,6 +232,7 @@ fn trigger(revision: Revision) -> &'static str {
         Revision::Warehouse => "ALTER_WAREHOUSE",
         Revision::Suspend => "SUSPEND",
         Revision::Resume => "RESUME",
+        Revision::Replication => "REPLICATION_REFRESH",
         Revision::Other => "NONE",
     }
 }

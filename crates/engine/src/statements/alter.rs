@@ -109,6 +109,9 @@ impl Session {
                 }
                 relocate(resolver, object, Some(container.id), name.name.clone())?
             }
+            Change::Replication { enabled, accounts } => {
+                self.change_replication(object, *enabled, accounts.as_deref())?
+            }
             Change::User(setting) => self.change_user(object, setting)?,
             Change::Share(change) => self.change_share(object, change, grants)?,
             Change::Listing(change) => self.change_listing(object, change)?,

@@ -169,6 +169,7 @@ impl Session {
             NewObject::Database => Definition::Database,
             NewObject::Schema => Definition::Schema,
             NewObject::Role => Definition::Role,
+            NewObject::Replica(primary) => return self.define_replica(object, primary.clone()),
             NewObject::Import { kind, name } => Definition::Import(self.import(*kind, name)?),
             &NewObject::Share { secure_objects_only } => {
                 Definition::Share(Share { secure_objects_only })

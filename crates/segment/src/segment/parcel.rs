@@ -1,12 +1,16 @@
 //! Segments on their way between processes.
 
+use std::fs;
+use std::io::{self, Read};
 use std::sync::Arc;
 
-use freshet_base::{Result, SegmentId, Timestamp};
+use freshet_base::{Code, Error, Result, SegmentId, Timestamp};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Custody, Home, Segment};
 use crate::SegmentFolder;
+use crate::checksum::Summing;
 
 /// What a catalog knows of a segment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +20,7 @@ pub struct Label {
     rows: u32,
     home: Home,
     committed_at: Option<Timestamp>,
+    #[serde(with = "serde_bytes")]
     checksums: Vec<u8>,
 }
 
@@ -23,6 +28,7 @@ pub struct Label {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Parcel {
     label: Label,
+    #[serde(with = "serde_bytes")]
     inline: Option<Vec<u8>>,
 }
 
@@ -46,6 +52,32 @@ impl Segment {
 }
 
 impl Label {
+    pub fn checksum(&self) -> u64 {
+        xxh3_64(&self.checksums)
+    }
+
+    /// Makes the next bytes of `from`, which are another store's segment, a new one of this store.
+    pub fn receive(
+        &self,
+        folder: &Arc<SegmentFolder>,
+        from: &mut impl Read,
+    ) -> Result<Arc<Segment>> {
+        let mut file = Summing::new(folder.partial_file()?);
+        let copied = io::copy(&mut from.take(self.bytes), &mut file)?;
+        let ((file, checksums), id) = (file.finish(), folder.source.new_id()?);
+        if copied != self.bytes || checksums != self.checksums {
+            return Err(Error::new(
+                Code::UNAVAILABLE,
+                "A segment has arrived damaged or cut short. Try again.",
+            ));
+        }
+        if self.home == Home::Inline {
+            return Ok(self.open(folder, id, Custody::OwnBytes(fs::read(file.path())?.into())));
+        }
+        let segment = self.open(folder, id, Custody::OwnFiles(Vec::new(), checksums));
+        folder.store(file, id).map(|()| segment)
+    }
+
     fn open(&self, folder: &Arc<SegmentFolder>, id: SegmentId, custody: Custody) -> Arc<Segment> {
         let segment = Segment::committed(folder, id, self.rows, self.bytes, self.home);
         *segment.custody.lock() = custody;

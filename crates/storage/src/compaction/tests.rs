@@ -48,6 +48,7 @@ impl Fixture {
             lifetime: Lifetime::Permanent,
             options: Default::default(),
             row_policy: None,
+            replication: None,
             definition: Definition::Schema,
         };
         let mut transaction = Transaction::default();

@@ -99,6 +99,20 @@ fn no_route_serves_anybody_else() {
 }
 
 #[test]
+fn a_session_does_not_open_the_routes_of_workers_and_peers() {
+    let served = Served::start(&[]);
+    let heartbeat = json!({"url": served.url, "warehouse": "COMPUTE_WH", "cores": 1, "version": "", "is_leaving": false});
+    for (path, variable) in [
+        ("/freshet/workers", "FRESHET_CLUSTER_SECRET"),
+        ("/freshet/replication", "FRESHET_PEER_SECRET"),
+    ] {
+        assert!(
+            served.admin().post(path, &heartbeat)["message"].as_str().unwrap().contains(variable)
+        );
+    }
+}
+
+#[test]
 fn a_session_ends_with_its_user() {
     let served = Served::start(&[]);
     let admin = served.admin();

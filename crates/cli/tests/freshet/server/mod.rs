@@ -1,5 +1,6 @@
 //! `freshet serve`, spoken to over HTTP. Snowflake's own clients are tested in `clients/`.
 
+mod bucket;
 mod commands;
 mod guards;
 mod protocol;
@@ -23,10 +24,18 @@ struct Served {
 
 impl Served {
     fn start(flags: &[&str]) -> Self {
+        Self::launch(
+            &[&["serve", "--listen", "127.0.0.1:0", "--data", "store"], flags].concat(),
+            &[],
+        )
+    }
+
+    /// A server or a worker.
+    fn launch(arguments: &[&str], environment: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut child = Command::new(env!("CARGO_BIN_EXE_freshet"))
-            .args(["serve", "--listen", "127.0.0.1:0", "--data", "store"])
-            .args(flags)
+            .args(arguments)
+            .envs(environment.iter().copied())
             .current_dir(&folder)
             .env("FRESHET_ADMIN_PASSWORD", User::PASSWORD)
             .stdout(Stdio::piped())
@@ -35,7 +44,26 @@ impl Served {
             .unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        Self { child, url: line.split_whitespace().last().unwrap().to_owned(), folder }
+        let url = line.split_whitespace().last().unwrap_or_else(|| {
+            panic!("{}", fs::read_to_string(folder.path().join("log")).unwrap())
+        });
+        Self { child, url: url.to_owned(), folder }
+    }
+
+    fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// With SIGTERM.
+    fn stop(mut self) {
+        self.signal("TERM");
+        assert!(self.child.wait().unwrap().success(), "{}", self.log());
     }
 
     fn stranger(&self) -> Wire {
@@ -55,6 +83,13 @@ impl Served {
 
     fn admin(&self) -> Wire {
         self.sign_in("local", "admin")
+    }
+
+    fn warnings(&self) -> String {
+        self.log()
+            .split_inclusive('\n')
+            .filter(|line| !line.contains(r#""level":"INFO""#))
+            .collect()
     }
 
     fn log(&self) -> String {

@@ -41,6 +41,7 @@ impl Cloner<'_> {
             (self.id(original.id), original.parent.map(|id| self.id(id)), now);
         (copy.clone_group, copy.tags) =
             (original.clone_group.or(Some(original.id)), self.tags(&original.tags));
+        copy.replication = None;
         match &mut copy.definition {
             Definition::DynamicTable(_) => self.copy_dynamic(original, &mut copy)?,
             Definition::Sequence(values) => *values = self.onward(original.id, *values),

@@ -1,0 +1,81 @@
+//! Stages on S3.
+
+use freshet_bucket::{Address, Bucket, Keys};
+use serde_json::json;
+
+use super::{KEY_ID, Minio, SECRET_KEY};
+use crate::server::Served;
+
+fn create(minio: &Minio, secret: &str) -> String {
+    format!(
+        "CREATE OR REPLACE STAGE s URL = 's3://data/files/' ENDPOINT = '{}' CREDENTIALS = (AWS_KEY_ID = '{KEY_ID}' AWS_SECRET_KEY = '{secret}')",
+        minio.url()
+    )
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn files_go_out_in_parts_and_come_back_once() {
+    let minio = Minio::new();
+    let server = Served::start(&["--allow-endpoint", &minio.url()]);
+    let admin = server.admin();
+    admin.run(&create(&minio, SECRET_KEY));
+    let rows =
+        "SELECT SEQ8() AS n, REPEAT('x', 1000) AS filler FROM TABLE(GENERATOR(ROWCOUNT => 12000))";
+    admin.run(&format!(
+        "COPY INTO @s/text/ FROM ({rows}) FILE_FORMAT = (TYPE = CSV COMPRESSION = NONE)"
+    ));
+    admin.run(&format!(
+        "COPY INTO @s/columns/ FROM ({rows}) FILE_FORMAT = (TYPE = PARQUET) HEADER = TRUE"
+    ));
+    admin.run("CREATE TABLE t (n INT, filler TEXT)");
+    for _ in 0..2 {
+        admin.run("COPY INTO t FROM @s/text/");
+        admin.run("COPY INTO t FROM @s/columns/ FILE_FORMAT = (TYPE = PARQUET) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE");
+    }
+    assert_eq!(
+        admin.rows("SELECT COUNT(*), MAX(n), MIN(LENGTH(filler)) FROM t"),
+        json!([["24000", "11999", "1000"]])
+    );
+    admin.run("REMOVE @s/text/");
+    assert_eq!(admin.rows("LIST @s").as_array().unwrap().len(), 1);
+
+    for shown in [
+        "DESCRIBE STAGE s",
+        "SHOW STAGES",
+        "SELECT * FROM TABLE(INFORMATION_SCHEMA.QUERY_HISTORY())",
+    ] {
+        assert!(!admin.run(shown).to_string().contains(SECRET_KEY), "{shown}");
+    }
+    assert!(!server.log().contains(SECRET_KEY));
+    admin.run(&create(&minio, "a-wrong-key"));
+    assert!(admin.error("LIST @s").contains("SignatureDoesNotMatch"));
+    assert!(
+        admin
+            .error(&format!("CREATE STAGE keyless URL = 's3://data/' ENDPOINT = '{}'", minio.url()))
+            .contains("CREDENTIALS")
+    );
+    assert!(
+        Served::start(&[]).admin().error(&create(&minio, SECRET_KEY)).contains("--allow-endpoint")
+    );
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_listing_has_every_page() {
+    let minio = Minio::new();
+    let address =
+        Address { url: "s3://data/files".into(), endpoint: Some(minio.url()), region: None };
+    let bucket =
+        Bucket::open(&address, &Keys { id: KEY_ID.into(), secret: SECRET_KEY.into(), token: None })
+            .unwrap();
+    for n in 0..1010 {
+        bucket.replace(&format!("{n}.csv"), n.to_string().into(), None).unwrap().unwrap();
+    }
+    let server = Served::start(&["--allow-endpoint", &minio.url()]);
+    server.admin().run(&create(&minio, SECRET_KEY));
+    assert_eq!(
+        server.admin().rows("SELECT COUNT(*), MAX($1::INT) FROM @s"),
+        json!([["1010", "1009"]])
+    );
+}

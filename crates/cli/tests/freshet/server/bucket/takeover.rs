@@ -1,0 +1,137 @@
+//! Outages, lost disks, second servers and promoted replicas.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::{Minio, eventually};
+use crate::server::Served;
+
+impl Minio {
+    /// Returns once a catalog with all commits so far has arrived. `commit` makes a further one.
+    fn await_shipment(&self, prefix: &str, commit: impl Fn()) {
+        let head = || {
+            fs::read(self.folder.path().join(format!("drive/data/{prefix}/head.json/xl.meta")))
+                .unwrap()
+        };
+        // The first may have been on its way already.
+        for _ in 0..2 {
+            let before = head();
+            commit();
+            eventually("a shipment arrives", || head() != before);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_new_machine_goes_on_from_the_bucket_alone() {
+    let minio = Minio::new();
+    let first = minio.serve("store", &[], &[]);
+    let admin = first.admin();
+    admin.create_pipeline("DOWNSTREAM");
+    admin.run("INSERT INTO t VALUES (-5)");
+    admin.run("CREATE STAGE inbox");
+    admin.run("COPY INTO @inbox/few FROM (SELECT 1)");
+    minio.await_shipment("store", || drop(admin.run("CREATE OR REPLACE TAG later")));
+    // SIGKILL, and its folder is deleted.
+    drop(first);
+
+    let second = minio.serve("store", &[], &[]);
+    let admin = second.admin();
+    assert_eq!(admin.rows("SELECT COUNT(*), MIN(n) FROM t"), json!([["20001", "-5"]]));
+    assert_eq!(admin.rows("SELECT $1 FROM @inbox"), json!([["1"]]));
+    admin.refreshes_incrementally();
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn an_outage_fails_statements_and_loses_nothing() {
+    let mut minio = Minio::new();
+    let server = minio.serve("store", &[], &[]);
+    let admin = server.admin();
+    admin.create_pipeline("'1 second'");
+    admin.run("BEGIN");
+    assert_eq!(admin.insert_numbers(20_000)["success"], true);
+    minio.kill();
+    admin.run("COMMIT");
+
+    let failed = admin.insert_numbers(40_000);
+    assert!(failed["message"].as_str().unwrap().contains("S3 is unavailable"), "{failed}");
+    let mut small = 0;
+    eventually("commits are refused", || {
+        let reply = admin.attempt("INSERT INTO t VALUES (1)");
+        small += u32::from(reply["success"] == true);
+        reply["message"].as_str().is_some_and(|it| it.contains("Commits are refused"))
+    });
+
+    minio.start();
+    eventually("commits are accepted", || {
+        admin.attempt("INSERT INTO t VALUES (1)")["success"] == true
+    });
+    eventually("the pipeline catches up by itself", || admin.totals_are_right());
+    server.stop();
+    let restored = minio.serve("store", &[], &[]);
+    assert_eq!(
+        restored.admin().rows("SELECT COUNT(*) FROM t"),
+        json!([[(40_001 + small).to_string()]])
+    );
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_second_server_fences_the_first() {
+    let minio = Minio::new();
+    let older = minio.serve("store", &[], &[]);
+    let admin = older.admin();
+    admin.create_pipeline("DOWNSTREAM");
+    minio.await_shipment("store", || drop(admin.run("CREATE OR REPLACE TAG later")));
+
+    // Frozen, so that it still believes in its tenure when it goes on.
+    older.signal("STOP");
+    let newer = minio.serve("store", &[], &[]);
+    assert_eq!(newer.admin().insert_numbers(20_000)["success"], true);
+    older.signal("CONT");
+    admin.insert_numbers(1_000_000);
+    admin.attempt("DROP TABLE t");
+    eventually("the older stops", || admin.send("GET", "/healthz", &[], b"").0 == 503);
+    assert!(admin.error("SELECT 1").contains("Another server has taken over"));
+
+    newer.stop();
+    let third = minio.serve("store", &[], &[]);
+    assert_eq!(third.admin().rows("SELECT COUNT(*), MAX(n) FROM t"), json!([["40000", "39999"]]));
+    third.admin().refreshes_incrementally();
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_promoted_replica_goes_on_from_its_bucket() {
+    let (minio, secret) = (Minio::new(), [("FRESHET_PEER_SECRET", "the-secret-of-the-peers")]);
+    let east = Served::launch(&["serve", "--listen", "127.0.0.1:0"], &secret);
+    let admin = east.admin();
+    admin.create_pipeline("DOWNSTREAM");
+    admin.run("ALTER DATABASE main ENABLE REPLICATION TO ACCOUNTS west.local");
+
+    let flags = ["--name", "west", "--peer", &format!("east={}", east.url)];
+    let stranger =
+        minio.serve("stranger", &flags, &[("FRESHET_PEER_SECRET", "another-secret-altogether")]);
+    stranger.admin().run("CREATE DATABASE copy AS REPLICA OF east.local.main");
+    assert!(stranger.admin().error("ALTER DATABASE copy REFRESH").contains("FRESHET_PEER_SECRET"));
+
+    let west = minio.serve("west", &flags, &secret);
+    let replica = west.admin();
+    replica.run("CREATE DATABASE copy AS REPLICA OF east.local.main");
+    replica.run("ALTER DATABASE copy REFRESH");
+    assert_eq!(admin.insert_numbers(20_000)["success"], true);
+    replica.run("ALTER DATABASE copy REFRESH");
+    drop(east);
+    assert!(replica.error("ALTER DATABASE copy REFRESH").contains("No proper answer"));
+    replica.run("ALTER DATABASE copy PRIMARY");
+    west.stop();
+
+    let restored = minio.serve("west", &[], &[]);
+    let admin = restored.admin();
+    admin.run("USE SCHEMA copy.public");
+    assert_eq!(admin.rows("SELECT COUNT(*) FROM t"), json!([["40000"]]));
+    admin.refreshes_incrementally();
+}

@@ -1,0 +1,132 @@
+//! The primary's side.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+
+use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, SegmentId, Timestamp};
+use freshet_catalog::{Object, Objects};
+use freshet_storage::{Label, Pin, Segment, Store};
+
+use crate::manifest::{Manifest, PROTOCOL, Request, Table, fingerprint};
+
+/// An answer that is ready to be sent. Its segments stay for as long as it does.
+pub struct Handover {
+    manifest: Manifest,
+    segments: Vec<Arc<Segment>>,
+    _pin: Pin,
+}
+
+impl Handover {
+    pub fn prepare(store: &Store, request: &Request) -> Result<Self> {
+        if request.protocol != PROTOCOL {
+            return Err(Error::new(
+                Code::INVALID_VALUE,
+                "The two servers are of releases that cannot replicate with each other.",
+            ));
+        }
+        let pin = store.pin();
+        let (mut manifest, at) =
+            store.between_commits(|objects| describe(store, objects, request))?;
+        (manifest.at, manifest.next_row_id) = (at, store.catalog().new_row_ids(0).start);
+        for (id, read_at) in
+            Vec::from_iter(manifest.objects.iter().flat_map(|reader| {
+                store.versions_needed_by(reader, manifest.progress.get(&reader.id))
+            }))
+        {
+            if let Some(table) = manifest.tables.get_mut(&id) {
+                table.read_at.extend(
+                    version_for(store, id, read_at, request.since)?
+                        .map(|version| (read_at, version)),
+                );
+            }
+        }
+
+        let mut segments = BTreeMap::<SegmentId, (Label, Arc<Segment>)>::new();
+        for (&id, Table { versions, read_at, .. }) in &mut manifest.tables {
+            for &time in read_at.values().chain([&at]) {
+                let mut parts = Vec::new();
+                for (segment, deleted) in store.version(id, time)?.contents() {
+                    let label = segments
+                        .remove(&segment.id)
+                        .map_or_else(|| segment.label(), |(label, _)| Ok(label))?;
+                    parts.push((fingerprint(&label), deleted));
+                    segments.insert(segment.id, (label, segment.clone()));
+                }
+                versions.insert(time, parts);
+            }
+        }
+        let (labels, segments) = segments
+            .into_values()
+            .filter(|(label, _)| !request.segments.contains(&fingerprint(label)))
+            .unzip();
+        Ok(Self { manifest: Manifest { labels, ..manifest }, segments, _pin: pin })
+    }
+
+    pub fn write_to(self, out: &mut impl Write) -> Result<()> {
+        self.manifest.write(out)?;
+        self.segments.iter().try_for_each(|segment| segment.copy_to(out))
+    }
+}
+
+/// All of a manifest that the catalog has only for the present.
+fn describe(store: &Store, objects: &Objects, request: &Request) -> Result<Manifest> {
+    let (database, catalog, mut manifest) =
+        (allowed_database(objects, request)?, store.catalog(), Manifest::default());
+    let travels = |object: &&Arc<Object>| {
+        let stays =
+            matches!(object.kind(), ObjectKind::Grant | ObjectKind::Stage | ObjectKind::Pipe)
+                || object.session().is_some();
+        !stays && objects.is_inside(object, database.id)
+    };
+    manifest.objects.extend([database].into_iter().chain(objects.iter().filter(travels)).cloned());
+    manifest.objects.sort_by_key(|object| object.kind().depth());
+    for object in &manifest.objects[1..] {
+        let is_outside = |policy| {
+            objects.get(policy).is_none_or(|policy| !objects.is_inside(policy, database.id))
+        };
+        if object.attachments().any(|it| is_outside(it.policy)) {
+            let message = format!(
+                "{} has a policy from another database, which would not come along.",
+                objects.qualified_name(object)?
+            );
+            return Err(Error::new(Code::INVALID_VALUE, message));
+        }
+        for id in store.ids_of(object) {
+            manifest.progress.extend(catalog.progress(id).map(|progress| (id, progress)));
+            manifest.drawn.insert(id, catalog.drawn(id));
+            if object.kind().stores_rows() {
+                manifest.tables.insert(
+                    id,
+                    Table { loaded_files: catalog.loaded_files(id)?, ..Table::default() },
+                );
+            }
+        }
+    }
+    Ok(manifest)
+}
+
+fn allowed_database<'a>(objects: &'a Objects, request: &Request) -> Result<&'a Arc<Object>> {
+    let Request { from, account, database, .. } = request;
+    let found = objects
+        .child(None, ObjectKind::Account, account)
+        .and_then(|it| objects.child(Some(it.id), ObjectKind::Database, database));
+    found.filter(|it| it.replication.as_ref().is_some_and(|it| it.allowed.contains(from))).ok_or_else(|| {
+        let message = format!("Database '{account}.{database}' does not exist on the primary, or has no replication enabled to {from}.");
+        Error::new(Code::NO_SUCH_OBJECT, message)
+    })
+}
+
+/// The time of a version that equals the one at `read_at`, and that the replica is not beyond.
+fn version_for(
+    store: &Store,
+    table: ObjectId,
+    read_at: Timestamp,
+    since: Option<Timestamp>,
+) -> Result<Option<Timestamp>> {
+    let time = read_at.max(since.unwrap_or(read_at));
+    match store.was_written(table, read_at, time) {
+        Err(error) if error.code() == Code::OUTSIDE_RETENTION => Ok(None),
+        written => Ok((!written?).then_some(time)),
+    }
+}

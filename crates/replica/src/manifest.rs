@@ -1,0 +1,82 @@
+//! What the two servers say to each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufReader, Read, Write};
+use std::sync::Arc;
+
+use freshet_base::{Code, Error, Name, ObjectId, Result, Timestamp};
+use freshet_catalog::{Fingerprint, LoadedFile, Object, PeerAccount, Progress};
+use freshet_storage::{Label, Positions};
+use serde::{Deserialize, Serialize};
+
+/// It rises when a server of the release before would misread a manifest.
+pub(crate) const PROTOCOL: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub(crate) protocol: u32,
+    pub(crate) from: PeerAccount,
+    pub(crate) account: Name,
+    pub(crate) database: Name,
+    /// The version of the primary that the replica has.
+    pub(crate) since: Option<Timestamp>,
+    pub(crate) segments: BTreeSet<Fingerprint>,
+}
+
+impl Request {
+    /// The primary's route for it.
+    pub const PATH: &str = "/freshet/replication";
+    /// Of an answer that is no refusal.
+    pub const ANSWER_TYPE: &str = "application/octet-stream";
+}
+
+/// A database at one moment, in the primary's ids and times.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    pub at: Timestamp,
+    /// The database first, and each container before what it holds.
+    pub objects: Vec<Arc<Object>>,
+    pub progress: BTreeMap<ObjectId, Arc<Progress>>,
+    /// Hidden ones too.
+    pub tables: BTreeMap<ObjectId, Table>,
+    /// How many values each sequence and counter has given.
+    pub drawn: BTreeMap<ObjectId, i64>,
+    pub next_row_id: i64,
+    /// Of the segments whose bytes follow.
+    pub labels: Vec<Label>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Table {
+    /// By time. The last is the present one.
+    pub versions: BTreeMap<Timestamp, Vec<(Fingerprint, Positions)>>,
+    /// Times up to which a reader has consumed it, each with that of its version here.
+    pub read_at: BTreeMap<Timestamp, Timestamp>,
+    pub loaded_files: Vec<LoadedFile>,
+}
+
+impl Manifest {
+    /// Its length, and then compressed JSON.
+    pub fn write(&self, out: &mut impl Write) -> Result<()> {
+        let packed = zstd::encode_all(&serde_json::to_vec(self)?[..], 0)?;
+        out.write_all(&(packed.len() as u64).to_le_bytes())?;
+        Ok(out.write_all(&packed)?)
+    }
+
+    pub fn read(from: &mut impl Read) -> Result<Self> {
+        let mut read = || {
+            let mut length = [0; 8];
+            from.read_exact(&mut length)?;
+            let mut packed = Vec::new();
+            from.take(u64::from_le_bytes(length)).read_to_end(&mut packed)?;
+            Ok(serde_json::from_reader(BufReader::new(zstd::Decoder::new(&packed[..])?))?)
+        };
+        read().map_err(|error: std::io::Error| {
+            Error::new(Code::UNAVAILABLE, format!("The primary's answer cannot be read: {error}."))
+        })
+    }
+}
+
+pub fn fingerprint(label: &Label) -> Fingerprint {
+    Fingerprint(label.id, label.checksum())
+}

@@ -1,0 +1,35 @@
+//! A replica becomes a database like any other. Its primary is not asked, for it may be gone.
+
+use std::sync::Arc;
+
+use freshet_base::{ObjectId, Result};
+use freshet_catalog::{Object, ObjectChange, Revision, SuspensionCause};
+use freshet_storage::{Patience, Store, Transaction};
+
+use crate::refresh::not_a_replica;
+
+pub fn promote(store: &Store, id: ObjectId, patience: &Patience) -> Result<()> {
+    let mut transaction = Transaction::default();
+    transaction.lock(store, id, patience)?;
+    let (objects, now) = (store.catalog().objects(), store.catalog().clock().now());
+    let mut database = Object::clone(objects.require(id)?);
+    if database.replication.as_mut().and_then(|it| it.primary.take()).is_none() {
+        return Err(not_a_replica(&database));
+    }
+    let resumed = |object: &Arc<Object>| {
+        let mut object = Object::clone(object);
+        let table = object.as_dynamic_table_mut().ok()?;
+        table.suspension.take_if(|it| it.cause == SuspensionCause::Replica)?;
+        (table.resumed_at, table.revised_at, table.revised_by) =
+            (Some(now), now, vec![Revision::Resume]);
+        Some(object)
+    };
+    let altered = objects.iter().filter(|it| objects.is_inside(it, id)).filter_map(resumed);
+    let commit = &mut transaction.catalog;
+    commit
+        .objects
+        .extend([database].into_iter().chain(altered).map(|it| ObjectChange::Alter(it.into())));
+    commit.progress.push((id, Arc::default()));
+    commit.replicates = true;
+    store.commit(transaction)
+}

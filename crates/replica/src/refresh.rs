@@ -1,0 +1,214 @@
+//! The replica's side.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_base::{Code, Error, Interrupt, ObjectId, ObjectKind, Result, Timestamp};
+use freshet_catalog::{
+    Commit, Fingerprint, LoadChange, Mirror, Object, ObjectChange, Objects, PeerAccount, Progress,
+};
+use freshet_storage::{Edit, Patience, Segment, Store, Transaction};
+
+use crate::Peers;
+use crate::manifest::{Manifest, PROTOCOL, Request, fingerprint};
+use crate::relink::Relinker;
+
+/// The replica's commits must be later than the primary's, so it takes on that much of a lead.
+const MOST_CLOCK_LEAD: Duration = Duration::from_secs(300);
+
+type Segments = BTreeMap<Fingerprint, Arc<Segment>>;
+
+/// What has crossed the network, whether or not the refresh succeeded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Received {
+    pub bytes: u64,
+    pub segments: u64,
+}
+
+/// Makes a replica what its primary is now, or leaves it as it was. The caller holds a pin.
+pub fn refresh(
+    store: &Store,
+    peers: &Peers,
+    id: ObjectId,
+    patience: &Patience,
+    received: &mut Received,
+) -> Result<()> {
+    let mut transaction = Transaction::default();
+    transaction.lock(store, id, patience)?;
+    let (catalog, objects) = (store.catalog(), store.catalog().objects());
+    let database = objects.require(id)?;
+    let (primary, name) = database.primary().ok_or_else(|| not_a_replica(database))?;
+    let mirror = catalog.progress(id).and_then(|it| it.mirror.clone()).unwrap_or_default();
+    let mut segments = segments_of(store, &mirror)?;
+
+    let account = objects.require(objects.account_of(database))?.name.clone();
+    let answer = peers.named(&primary.server)?.pull(&Request {
+        protocol: PROTOCOL,
+        from: PeerAccount { server: peers.own_name.clone(), account },
+        account: primary.account.clone(),
+        database: name.clone(),
+        since: mirror.as_of,
+        segments: segments.keys().copied().collect(),
+    })?;
+    let mut answer = Answer { answer, interrupt: &patience.interrupt, bytes: &mut received.bytes };
+    let manifest =
+        Manifest::read(&mut answer).or_else(|error| patience.interrupt.check().and(Err(error)))?;
+    if manifest.at > catalog.clock().now() + MOST_CLOCK_LEAD {
+        return Err(Error::new(
+            Code::UNAVAILABLE,
+            "The primary's clock is over five minutes ahead of this server's.",
+        ));
+    }
+    for label in &manifest.labels {
+        segments.insert(fingerprint(label), label.receive(store.segment_folder(), &mut answer)?);
+        received.segments += 1;
+    }
+
+    let mut relinker = Relinker::new(catalog, &objects, database, &mirror, &manifest)?;
+    let edits = edits(store, &manifest, &segments, &mut relinker)?;
+    catalog.skip_row_ids_below(manifest.next_row_id);
+    manifest
+        .drawn
+        .iter()
+        .for_each(|(&counter, &count)| catalog.skip_drawn(relinker.id(counter), count));
+    for (&table, theirs) in &manifest.tables {
+        let table = relinker.id(table);
+        if theirs.loaded_files != catalog.loaded_files(table)? {
+            let changes = [LoadChange::Forgotten]
+                .into_iter()
+                .chain(theirs.loaded_files.iter().cloned().map(LoadChange::Loaded));
+            transaction.catalog.loads.extend(changes.map(|change| (table, change)));
+        }
+    }
+
+    let times = BTreeSet::from_iter(
+        manifest.tables.values().flat_map(|table| table.versions.keys().copied()),
+    );
+    store.commit_steps(times.len(), manifest.at, |own_times| {
+        let times = BTreeMap::from_iter(times.into_iter().zip(own_times.iter().copied()));
+        let commit = &mut transaction.catalog;
+        commit.replicates = true;
+        commit.requires.push(id);
+        let (copies, progress) = relinker.copy_all(&times);
+        commit.progress = progress;
+        replace_contents(commit, &objects, id, copies);
+        let kept =
+            manifest.tables.values().filter_map(|table| table.versions.get(&manifest.at)).flatten();
+        let kept = kept.filter_map(|(print, _)| Some((*print, segments.get(print)?.id)));
+        let mirror =
+            Mirror { as_of: Some(manifest.at), segments: kept.collect(), ..relinker.into_mirror() };
+        commit
+            .progress
+            .push((id, Arc::new(Progress { mirror: Some(mirror.into()), ..Progress::default() })));
+        Ok((
+            edits.into_iter().map(|((at, table), edit)| (times[&at], table, edit)).collect(),
+            transaction,
+        ))
+    })
+}
+
+pub(crate) fn not_a_replica(database: &Object) -> Error {
+    Error::compilation(
+        Code::INVALID_VALUE,
+        format!("Database '{}' is not a replica.", database.name),
+    )
+}
+
+/// Those that the replica's tables have now.
+fn segments_of(store: &Store, mirror: &Mirror) -> Result<Segments> {
+    let (prints, mut segments) = (
+        BTreeMap::from_iter(mirror.segments.iter().map(|&(print, own)| (own, print))),
+        Segments::new(),
+    );
+    for &table in mirror.objects.values() {
+        segments.extend(
+            store
+                .latest(table)?
+                .contents()
+                .filter_map(|(it, _)| Some((*prints.get(&it.id)?, it.clone()))),
+        );
+    }
+    Ok(segments)
+}
+
+/// By the primary's time and the replica's table.
+fn edits(
+    store: &Store,
+    manifest: &Manifest,
+    segments: &Segments,
+    relinker: &mut Relinker,
+) -> Result<BTreeMap<(Timestamp, ObjectId), Edit>> {
+    let mut edits = BTreeMap::new();
+    for (&table, theirs) in &manifest.tables {
+        let table = relinker.id(table);
+        let mut version = store.latest(table)?;
+        for (&at, parts) in &theirs.versions {
+            let parts =
+                parts.iter().map(|(print, deleted)| Some((segments.get(print)?.clone(), deleted)));
+            let edit = parts
+                .collect::<Option<_>>()
+                .and_then(|parts| version.edit_to(parts))
+                .ok_or_else(gone_back)?;
+            version = Arc::new(version.apply(&edit)?);
+            edits.extend((!edit.is_empty()).then_some(((at, table), edit)));
+        }
+    }
+    // The helper tables of a dynamic table that has been rebuilt.
+    for table in relinker.abandoned() {
+        edits.extend(
+            Some(((manifest.at, table), store.latest(table)?.delete_all()))
+                .filter(|(_, edit)| !edit.is_empty()),
+        );
+    }
+    Ok(edits)
+}
+
+pub(crate) fn gone_back() -> Error {
+    Error::new(
+        Code::INVALID_VALUE,
+        "The primary has been replaced, or restored to before this replica. Create the replica again.",
+    )
+}
+
+/// `copies` have each container before what it holds.
+fn replace_contents(
+    commit: &mut Commit,
+    objects: &Objects,
+    database: ObjectId,
+    copies: Vec<Object>,
+) {
+    let kept = BTreeSet::from_iter(copies.iter().map(|copy| copy.id).chain([database]));
+    let is_gone = |it: &&Arc<Object>| {
+        it.kind() != ObjectKind::Grant
+            && !kept.contains(&it.id)
+            && it.parent.is_some_and(|id| kept.contains(&id))
+    };
+    commit.objects.extend(objects.iter().filter(is_gone).map(|it| ObjectChange::Drop(it.id)));
+    commit.objects.extend(copies.into_iter().filter_map(|copy| match objects.get(copy.id) {
+        Some(old) => (**old != copy).then(|| ObjectChange::Alter(copy.into())),
+        None => Some(ObjectChange::Create(copy.into())),
+    }));
+}
+
+/// Counts its bytes, and stops when the statement is cancelled.
+struct Answer<'a> {
+    answer: Box<dyn Read>,
+    interrupt: &'a Interrupt,
+    bytes: &'a mut u64,
+}
+
+impl Read for Answer<'_> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let broken = |error| {
+            Error::new(
+                Code::UNAVAILABLE,
+                format!("The connection to the primary has broken: {error}."),
+            )
+        };
+        let read = self.interrupt.check().and_then(|()| self.answer.read(out).map_err(broken));
+        read.inspect(|&count| *self.bytes += count as u64)
+            .map_err(|error| io::Error::other(error.boxed()))
+    }
+}
