@@ -6,7 +6,19 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import adaptive, bucket, changes, fetching, history, pipelines, queries, scheduler, serving, tpch, workers
+from . import (
+    adaptive,
+    bucket,
+    changes,
+    fetching,
+    history,
+    pipelines,
+    queries,
+    scheduler,
+    serving,
+    tpch,
+    workers,
+)
 from .engines import EngineStoppedError, StatementError
 from .settings import Settings
 

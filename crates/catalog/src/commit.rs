@@ -30,6 +30,8 @@ pub struct Commit {
     pub reading: Option<Box<Reading>>,
     /// It refreshes or promotes a replica. No other commit may change one.
     pub replicates: bool,
+    /// A reserved timestamp from which its new objects count, if not from its own.
+    pub backdated: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -131,7 +133,8 @@ impl Commit {
         };
         for change in &self.objects {
             if let ObjectChange::Create(object) | ObjectChange::Alter(object) = change {
-                close(object.id)?;
+                let is_new = close(object.id)? == 0;
+                let at = self.backdated.filter(|_| is_new).unwrap_or(at);
                 sqlite.prepare_cached("INSERT INTO objects VALUES (?, ?, NULL, ?)")?.execute((
                     object.id.0,
                     at.0,

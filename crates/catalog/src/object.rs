@@ -10,8 +10,8 @@ use freshet_types::{Column, SqlType};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, DynamicTable, FileDefinition, Grant, Import, Key, LifecyclePolicy, Listing, Pipe,
-    Replication, Share, Stream, Table, TableColumn, Task, User,
+    Attachment, Catalog, DynamicTable, FileDefinition, Grant, Import, Key, LifecyclePolicy,
+    Listing, Pipe, Replication, Share, Stream, Table, TableColumn, Task, User,
 };
 
 /// The value of each tag that is set, by the id of the tag. Some tags may have been dropped.
@@ -107,6 +107,34 @@ pub enum Returns {
 }
 
 impl Object {
+    /// It is permanent, and has nothing set.
+    pub fn new(
+        catalog: &Catalog,
+        parent: Option<ObjectId>,
+        name: Name,
+        owner: Name,
+        definition: Definition,
+    ) -> Self {
+        let (id, created_at, lifetime) =
+            (catalog.new_object_id(), catalog.clock().now(), Lifetime::Permanent);
+        let (clone_group, comment, tags, options, row_policy, replication) = Default::default();
+        Self {
+            id,
+            parent,
+            name,
+            owner,
+            created_at,
+            clone_group,
+            comment,
+            tags,
+            lifetime,
+            options,
+            row_policy,
+            replication,
+            definition,
+        }
+    }
+
     pub fn kind(&self) -> ObjectKind {
         match &self.definition {
             Definition::Account(_) => ObjectKind::Account,

@@ -30,8 +30,8 @@ pub struct Mirror {
     pub as_of: Option<Timestamp>,
     pub objects: BTreeMap<ObjectId, ObjectId>,
     pub segments: Vec<(Fingerprint, SegmentId)>,
-    /// For each version of a table that a reader has yet to move on from.
-    pub times: Vec<((ObjectId, Timestamp), Timestamp)>,
+    /// For each table, the versions from which a reader may yet go on.
+    pub times: BTreeMap<ObjectId, BTreeMap<Timestamp, Timestamp>>,
 }
 
 /// A segment's id and a hash of its checksums, for a store that is restored can give an id again.

@@ -12,8 +12,8 @@ use crate::arguments::Serve;
 use crate::remote::{agent, read_reply};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Until the manifest begins.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+/// A promotion waits for a refresh, so that must notice when the primary has vanished.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 pub fn of(serve: &Serve) -> Result<Peers> {
     let peer = |(name, url): &(Name, String)| {
@@ -41,7 +41,8 @@ impl Peer for OverHttp {
             .post(format!("{}{}", self.url, Request::PATH))
             .config()
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(ANSWER_TIMEOUT))
+            .timeout_per_read(Some(LONGEST_SILENCE))
+            .timeout_per_write(Some(LONGEST_SILENCE))
             .build();
         let response = post
             .header("Authorization", self.secret.authorization())

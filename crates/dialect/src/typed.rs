@@ -128,7 +128,7 @@ impl Typed {
             return Ok(Self::new(datafusion::logical_expr::cast(self.expr, to.to_arrow()), to));
         }
         let name = if on_failure == OnFailure::Null { "try_cast" } else { "cast" };
-        let _recipe = Following::step(Step::Cast(to, on_failure), [&self]);
+        let _recipe = Following::step(Step::Cast(to.into(), on_failure), [&self]);
         let rises = on_failure == OnFailure::Error && keeps_order(from, to);
         let behaviour = if rises { Behaviour::Rising } else { Behaviour::Plain };
         Ok(kernel::call_that(

@@ -25,8 +25,9 @@ const VIRTUAL_CLEAN_UP_INTERVAL: Duration = Duration::from_secs(3600);
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a store that is closing lets work go on before it cancels that.
 const GRACE: Duration = Duration::from_secs(5);
-/// Looking for files may take this share of the time, and no more.
+/// Looking for files may take this share of the time, unless that would leave pipes waiting too long.
 const POLLING_SHARE: u32 = 20;
+const LONGEST_POLLING_PAUSE: Duration = Duration::from_secs(30);
 
 pub struct Background {
     services: Arc<Services>,
@@ -58,7 +59,9 @@ impl Background {
             repeat(stop, || {
                 if next <= Instant::now() {
                     let poll = services.poll_pipes();
-                    next = Instant::now() + LONGEST_SLEEP.max(poll.listing_time * POLLING_SHARE);
+                    next = Instant::now()
+                        + (poll.listing_time * POLLING_SHARE)
+                            .clamp(LONGEST_SLEEP, LONGEST_POLLING_PAUSE);
                 }
                 Ok(next.saturating_duration_since(Instant::now()))
             });

@@ -8,7 +8,7 @@ use freshet_base::{
     Clock, Interrupt, Name, ObjectId, ObjectKind, Result, STACK_BYTES, SecondaryRoles, Sizes,
     Timestamp, system_role,
 };
-use freshet_catalog::{Definition, Lifetime, Namespace, Object, ObjectChange, Principal, Resolver};
+use freshet_catalog::{Definition, Namespace, Object, ObjectChange, Principal, Resolver};
 use freshet_cluster::{Cluster, ClusterOptions};
 use freshet_dialect::Context;
 use freshet_execute::Executor;
@@ -265,24 +265,7 @@ impl Services {
         owner: Name,
         definition: Definition,
     ) -> Object {
-        let (id, created_at) = (self.store.catalog().new_object_id(), self.clock().now());
-        let (lifetime, (clone_group, comment, tags, options, row_policy)) =
-            (Lifetime::Permanent, Default::default());
-        Object {
-            id,
-            parent,
-            name,
-            owner,
-            created_at,
-            clone_group,
-            comment,
-            tags,
-            lifetime,
-            options,
-            row_policy,
-            replication: None,
-            definition,
-        }
+        Object::new(self.store.catalog(), parent, name, owner, definition)
     }
 
     pub fn commit_objects(&self, changes: impl IntoIterator<Item = ObjectChange>) -> Result<()> {

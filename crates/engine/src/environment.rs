@@ -14,8 +14,9 @@ use freshet_dialect::{
     Argument, Binder, BoundQuery, Context, DefaultValue, Environment, Moment, Policies, Sequence,
     SqlFunction, SqlView, StageScan, SystemFunction, Table,
 };
-use freshet_refresh::hides_values;
-use freshet_refresh::{Region, find_function, find_view, policies_of, sql_functions, sql_view};
+use freshet_refresh::{
+    Region, find_function, find_view, hides_values, policies_of, sql_functions, sql_view,
+};
 use freshet_storage::{Store, TableScan, Transaction, Version, layout_of};
 use freshet_syntax::Travel;
 use freshet_types::{Column, SqlType};
@@ -225,6 +226,7 @@ impl Environment for View<'_> {
 
     fn sequence(&mut self, name: &ObjectName) -> Result<Sequence> {
         let object = self.resolver.resolve_for(Privilege::Usage, ObjectKind::Sequence, name)?;
+        self.resolver.objects.require_writable(&object)?;
         match object.definition {
             Definition::Sequence(values) => Ok(self.counter(object.id, values)),
             _ => Err(object.is_not(ObjectKind::Sequence)),

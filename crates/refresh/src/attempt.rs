@@ -106,7 +106,13 @@ impl<'a> Turn<'a> {
         let inputs =
             || occasion.graph.upstream(self.table()).iter().filter_map(|input| done.get(input));
         let upstream = inputs().map(|input| Ok((input.record.table, input.reached.clone()?)));
-        let upstream = upstream.collect::<Result<_>>().map_err(|_| {
+        let upstream = upstream.collect::<Result<_>>().map_err(|error: Error| {
+            if error.code() == Code::UNAVAILABLE {
+                return Error::new(
+                    Code::UNAVAILABLE,
+                    "An input could not be refreshed, because S3 is unavailable.",
+                );
+            }
             let all = occasion.graph.with_upstream([self.table()]);
             upstream_error(all.iter().filter_map(|input| Some(&done.get(input)?.record)))
         });

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
-use freshet_base::{Code, Error, ObjectId, ObjectKind, Result, SegmentId, Timestamp};
+use freshet_base::{Code, Error, ObjectKind, Result, SegmentId};
 use freshet_catalog::{Object, Objects};
 use freshet_storage::{Label, Pin, Segment, Store};
 
 use crate::manifest::{Manifest, PROTOCOL, Request, Table, fingerprint};
+use crate::versions;
 
 /// An answer that is ready to be sent. Its segments stay for as long as it does.
 pub struct Handover {
@@ -25,27 +26,16 @@ impl Handover {
                 "The two servers are of releases that cannot replicate with each other.",
             ));
         }
-        let pin = store.pin();
+        let (pin, oldest_reader) = (store.pin(), store.oldest_pin());
         let (mut manifest, at) =
             store.between_commits(|objects| describe(store, objects, request))?;
         (manifest.at, manifest.next_row_id) = (at, store.catalog().new_row_ids(0).start);
-        for (id, read_at) in
-            Vec::from_iter(manifest.objects.iter().flat_map(|reader| {
-                store.versions_needed_by(reader, manifest.progress.get(&reader.id))
-            }))
-        {
-            if let Some(table) = manifest.tables.get_mut(&id) {
-                table.read_at.extend(
-                    version_for(store, id, read_at, request.since)?
-                        .map(|version| (read_at, version)),
-                );
-            }
-        }
+        manifest.oldest_reader = oldest_reader;
+        versions::choose(store, &mut manifest, request)?;
 
         let mut segments = BTreeMap::<SegmentId, (Label, Arc<Segment>)>::new();
-        for (&id, Table { versions, read_at, .. }) in &mut manifest.tables {
-            for &time in read_at.values().chain([&at]) {
-                let mut parts = Vec::new();
+        for (&id, table) in &mut manifest.tables {
+            for (&time, parts) in &mut table.versions {
                 for (segment, deleted) in store.version(id, time)?.contents() {
                     let label = segments
                         .remove(&segment.id)
@@ -53,7 +43,6 @@ impl Handover {
                     parts.push((fingerprint(&label), deleted));
                     segments.insert(segment.id, (label, segment.clone()));
                 }
-                versions.insert(time, parts);
             }
         }
         let (labels, segments) = segments
@@ -115,18 +104,4 @@ fn allowed_database<'a>(objects: &'a Objects, request: &Request) -> Result<&'a A
         let message = format!("Database '{account}.{database}' does not exist on the primary, or has no replication enabled to {from}.");
         Error::new(Code::NO_SUCH_OBJECT, message)
     })
-}
-
-/// The time of a version that equals the one at `read_at`, and that the replica is not beyond.
-fn version_for(
-    store: &Store,
-    table: ObjectId,
-    read_at: Timestamp,
-    since: Option<Timestamp>,
-) -> Result<Option<Timestamp>> {
-    let time = read_at.max(since.unwrap_or(read_at));
-    match store.was_written(table, read_at, time) {
-        Err(error) if error.code() == Code::OUTSIDE_RETENTION => Ok(None),
-        written => Ok((!written?).then_some(time)),
-    }
 }

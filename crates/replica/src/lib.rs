@@ -12,7 +12,7 @@
 //! replica   orders  v1 ---------- v3 ---------- v5        both steps in one commit
 //! ```
 //!
-//! Rows that came and went between two such versions never travel.
+//! Rows that came and went between two such versions travel only for a reader that would see them.
 //!
 //! Internal to Freshet: no stable API.
 
@@ -21,6 +21,7 @@ mod manifest;
 mod promotion;
 mod refresh;
 mod relink;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

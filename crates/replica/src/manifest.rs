@@ -5,7 +5,7 @@ use std::io::{BufReader, Read, Write};
 use std::sync::Arc;
 
 use freshet_base::{Code, Error, Name, ObjectId, Result, Timestamp};
-use freshet_catalog::{Fingerprint, LoadedFile, Object, PeerAccount, Progress};
+use freshet_catalog::{DynamicTable, Fingerprint, LoadedFile, Object, PeerAccount, Progress};
 use freshet_storage::{Label, Positions};
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,8 @@ pub struct Request {
     pub(crate) from: PeerAccount,
     pub(crate) account: Name,
     pub(crate) database: Name,
-    /// The version of the primary that the replica has.
-    pub(crate) since: Option<Timestamp>,
+    /// The versions that the replica has of each table. It cannot go back behind the last.
+    pub(crate) versions: BTreeMap<ObjectId, BTreeSet<Timestamp>>,
     pub(crate) segments: BTreeSet<Fingerprint>,
 }
 
@@ -34,6 +34,8 @@ impl Request {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub at: Timestamp,
+    /// No transaction or refresh that is still running began before this.
+    pub oldest_reader: Timestamp,
     /// The database first, and each container before what it holds.
     pub objects: Vec<Arc<Object>>,
     pub progress: BTreeMap<ObjectId, Arc<Progress>>,
@@ -50,12 +52,22 @@ pub struct Manifest {
 pub struct Table {
     /// By time. The last is the present one.
     pub versions: BTreeMap<Timestamp, Vec<(Fingerprint, Positions)>>,
-    /// Times up to which a reader has consumed it, each with that of its version here.
+    /// Times up to which a reader has consumed it, each with that of an equal version, here or in
+    /// the replica.
     pub read_at: BTreeMap<Timestamp, Timestamp>,
     pub loaded_files: Vec<LoadedFile>,
 }
 
 impl Manifest {
+    /// The tables whose CHANGES the first refresh of `reader` will read, and from when.
+    pub fn start_of(&self, reader: &DynamicTable) -> Option<(Vec<ObjectId>, Timestamp)> {
+        let is_input = |it: &&Arc<Object>| {
+            it.kind().stores_rows() && reader.inputs.iter().any(|input| input.name.name == it.name)
+        };
+        let at = reader.starts_at.filter(|_| !reader.initialized)?;
+        Some((self.objects.iter().filter(is_input).map(|it| it.id).collect(), at))
+    }
+
     /// Its length, and then compressed JSON.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
         let packed = zstd::encode_all(&serde_json::to_vec(self)?[..], 0)?;

@@ -5,9 +5,11 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_base::{Code, Error, Interrupt, ObjectId, ObjectKind, Result, Timestamp};
+use freshet_access::inherited_grants;
+use freshet_base::{Code, Error, Interrupt, ObjectId, ObjectKind, Privilege, Result, Timestamp};
 use freshet_catalog::{
-    Commit, Fingerprint, LoadChange, Mirror, Object, ObjectChange, Objects, PeerAccount, Progress,
+    Catalog, Commit, Definition, Fingerprint, LoadChange, Mirror, Object, ObjectChange, Objects,
+    PeerAccount, Progress,
 };
 use freshet_storage::{Edit, Patience, Segment, Store, Transaction};
 
@@ -49,7 +51,11 @@ pub fn refresh(
         from: PeerAccount { server: peers.own_name.clone(), account },
         account: primary.account.clone(),
         database: name.clone(),
-        since: mirror.as_of,
+        versions: mirror
+            .times
+            .iter()
+            .map(|(&table, times)| (table, times.keys().copied().collect()))
+            .collect(),
         segments: segments.keys().copied().collect(),
     })?;
     let mut answer = Answer { answer, interrupt: &patience.interrupt, bytes: &mut received.bytes };
@@ -69,6 +75,8 @@ pub fn refresh(
     let mut relinker = Relinker::new(catalog, &objects, database, &mirror, &manifest)?;
     let edits = edits(store, &manifest, &segments, &mut relinker)?;
     catalog.skip_row_ids_below(manifest.next_row_id);
+    // Refresh programs go on knowing views and functions by their ids on the primary.
+    manifest.objects.iter().for_each(|it| catalog.skip_ids_below(it.id.0 + 1));
     manifest
         .drawn
         .iter()
@@ -89,11 +97,12 @@ pub fn refresh(
     store.commit_steps(times.len(), manifest.at, |own_times| {
         let times = BTreeMap::from_iter(times.into_iter().zip(own_times.iter().copied()));
         let commit = &mut transaction.catalog;
-        commit.replicates = true;
+        (commit.replicates, commit.backdated) = (true, own_times.first().copied());
         commit.requires.push(id);
         let (copies, progress) = relinker.copy_all(&times);
         commit.progress = progress;
-        replace_contents(commit, &objects, id, copies);
+        replace_contents(commit, &objects, copies);
+        grant_future_privileges(catalog, commit, &objects)?;
         let kept =
             manifest.tables.values().filter_map(|table| table.versions.get(&manifest.at)).flatten();
         let kept = kept.filter_map(|(print, _)| Some((*print, segments.get(print)?.id)));
@@ -173,13 +182,8 @@ pub(crate) fn gone_back() -> Error {
 }
 
 /// `copies` have each container before what it holds.
-fn replace_contents(
-    commit: &mut Commit,
-    objects: &Objects,
-    database: ObjectId,
-    copies: Vec<Object>,
-) {
-    let kept = BTreeSet::from_iter(copies.iter().map(|copy| copy.id).chain([database]));
+fn replace_contents(commit: &mut Commit, objects: &Objects, copies: Vec<Object>) {
+    let kept = BTreeSet::from_iter(copies.iter().map(|copy| copy.id));
     let is_gone = |it: &&Arc<Object>| {
         it.kind() != ObjectKind::Grant
             && !kept.contains(&it.id)
@@ -190,6 +194,26 @@ fn replace_contents(
         Some(old) => (**old != copy).then(|| ObjectChange::Alter(copy.into())),
         None => Some(ObjectChange::Create(copy.into())),
     }));
+}
+
+/// What arrives keeps its owner, whatever future grant of ownership there is.
+fn grant_future_privileges(
+    catalog: &Catalog,
+    commit: &mut Commit,
+    before: &Arc<Objects>,
+) -> Result<()> {
+    let after = commit.preview(before)?;
+    for object in after.iter().filter(|it| before.get(it.id).is_none()) {
+        for (grant, by) in inherited_grants(&after, object, None)
+            .into_iter()
+            .filter(|(it, _)| it.privilege != Privilege::Ownership)
+        {
+            let grant =
+                Object::new(catalog, Some(object.id), grant.name(), by, Definition::Grant(grant));
+            commit.objects.push(ObjectChange::Create(grant.into()));
+        }
+    }
+    Ok(())
 }
 
 /// Counts its bytes, and stops when the statement is cancelled.

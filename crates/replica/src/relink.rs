@@ -25,7 +25,7 @@ pub struct Relinker<'a> {
     manifest: &'a Manifest,
     original: &'a Object,
     before: &'a Mirror,
-    times_before: BTreeMap<(ObjectId, Timestamp), Timestamp>,
+
     /// Of the ids in `before`, those of objects that the primary has and the replica has not.
     dropped: BTreeSet<ObjectId>,
     /// It has only what this refresh has needed.
@@ -48,7 +48,7 @@ impl<'a> Relinker<'a> {
         };
         let original = manifest.objects.first().filter(follows).ok_or_else(gone_back)?;
         let after = Mirror { objects: [(original.id, database.id)].into(), ..Mirror::default() };
-        let (times_before, now) = (before.times.iter().copied().collect(), catalog.clock().now());
+        let now = catalog.clock().now();
         // What has been dropped here stays dropped, though the primary may have brought it back.
         let dropped = manifest
             .objects
@@ -56,18 +56,7 @@ impl<'a> Relinker<'a> {
             .filter_map(|it| before.objects.get(&it.id).copied())
             .filter(|&own| objects.get(own).is_none())
             .collect();
-        Ok(Self {
-            dropped,
-            catalog,
-            objects,
-            database,
-            manifest,
-            original,
-            before,
-            times_before,
-            after,
-            now,
-        })
+        Ok(Self { dropped, catalog, objects, database, manifest, original, before, after, now })
     }
 
     pub fn id(&mut self, theirs: ObjectId) -> ObjectId {
@@ -95,16 +84,16 @@ impl<'a> Relinker<'a> {
         helpers.into_iter().filter(|helper| !kept.contains(helper)).collect()
     }
 
-    /// All that is in the database, and its progress.
+    /// The database and all that is in it, and their progress.
     pub fn copy_all(&mut self, times: &Times) -> (Vec<Object>, Vec<(ObjectId, Arc<Progress>)>) {
+        self.keep_times(times);
         let mut progress = BTreeMap::from_iter(
             self.manifest.progress.iter().map(|(&id, it)| (id, it.unindexed())),
         );
-        let copies = Vec::from_iter(
-            self.manifest.objects[1..]
-                .iter()
-                .map(|it| self.copy(it, progress.get_mut(&it.id), times)),
-        );
+        let database = Object { options: self.original.options.clone(), ..self.database.clone() };
+        let copies =
+            self.manifest.objects[1..].iter().map(|it| self.copy(it, progress.get_mut(&it.id)));
+        let copies = Vec::from_iter([database].into_iter().chain(copies));
         (copies, progress.into_iter().map(|(id, it)| (self.id(id), Arc::new(it))).collect())
     }
 
@@ -112,23 +101,13 @@ impl<'a> Relinker<'a> {
         self.after
     }
 
-    fn copy(
-        &mut self,
-        original: &Object,
-        progress: Option<&mut Progress>,
-        times: &Times,
-    ) -> Object {
+    /// It keeps its owner's name, so that no text runs with more rights than its author had.
+    fn copy(&mut self, original: &Object, progress: Option<&mut Progress>) -> Object {
         let (id, parent) = (self.id(original.id), original.parent.map(|id| self.id(id)));
         let old = self.objects.get(id);
         let created_at = old.map_or(self.now, |old| old.created_at);
-        let mut copy = Object {
-            id,
-            parent,
-            created_at,
-            owner: self.database.owner.clone(),
-            tags: self.tags(&original.tags),
-            ..original.clone()
-        };
+        let mut copy =
+            Object { id, parent, created_at, tags: self.tags(&original.tags), ..original.clone() };
         // A refresh program knows a view, a function or a policy by this.
         let is_inlined = original.kind() == ObjectKind::View || !original.overloads().is_empty();
         copy.clone_group = is_inlined.then(|| original.clone_group.unwrap_or(original.id));
@@ -137,9 +116,9 @@ impl<'a> Relinker<'a> {
         match &mut copy.definition {
             Definition::DynamicTable(table) => {
                 self.suspend(table, old.and_then(|it| it.as_dynamic_table().ok()));
-                self.follow_sources(table, progress, times);
+                self.follow_sources(table, progress);
             }
-            Definition::Stream(stream) => self.follow_offset(stream, progress, times),
+            Definition::Stream(stream) => self.follow_offset(stream, progress),
             Definition::Task(task) => {
                 task.predecessors.iter_mut().for_each(|id| *id = self.id(*id));
                 task.started_at = None;
@@ -195,15 +174,13 @@ impl<'a> Relinker<'a> {
         }
     }
 
-    fn follow_sources(
-        &mut self,
-        table: &mut DynamicTable,
-        progress: Option<&mut Progress>,
-        times: &Times,
-    ) {
+    fn follow_sources(&mut self, table: &mut DynamicTable, progress: Option<&mut Progress>) {
+        if let Some((sources, at)) = self.manifest.start_of(table) {
+            table.starts_at = Some(self.time(&sources, at).unwrap_or_default());
+        }
         if let Some(backfill) = &mut table.backfill {
             (backfill.at, backfill.table) = (
-                self.time(backfill.table, backfill.at, times).unwrap_or_default(),
+                self.time(&[backfill.table], backfill.at).unwrap_or_default(),
                 self.id(backfill.table),
             );
         }
@@ -212,7 +189,7 @@ impl<'a> Relinker<'a> {
         let Some(contents) = &mut progress.contents else { return };
         contents.helpers.iter_mut().for_each(|helper| *helper = self.id(*helper));
         for (source, consumed) in &mut contents.frontier {
-            let time = self.time(*source, *consumed, times);
+            let time = self.time(&[*source], *consumed);
             if time.is_none() && !table.is_custom() {
                 table.pending_rebuild.get_or_insert_with(|| {
                     "A source was not replicated with it, as it had last read that.".into()
@@ -223,32 +200,40 @@ impl<'a> Relinker<'a> {
     }
 
     /// One whose offset is lost is stale.
-    fn follow_offset(
-        &mut self,
-        stream: &mut Stream,
-        progress: Option<&mut Progress>,
-        times: &Times,
-    ) {
+    fn follow_offset(&mut self, stream: &mut Stream, progress: Option<&mut Progress>) {
         let offset = progress.and_then(|it| it.offset.as_mut());
         let offset = offset.unwrap_or(&mut stream.starts_at);
-        let own = stream
-            .tables
-            .iter()
-            .map(|&table| self.time(table, *offset, times))
-            .collect::<Option<Vec<_>>>();
-        *offset = own.and_then(|own| own.into_iter().max()).unwrap_or_default();
+        *offset = self.time(&stream.tables, *offset).unwrap_or_default();
         stream.source = self.id(stream.source);
         stream.tables.iter_mut().for_each(|table| *table = self.id(*table));
     }
 
-    /// When the replica's table was as the primary's at `read_at`.
-    fn time(&mut self, table: ObjectId, read_at: Timestamp, times: &Times) -> Option<Timestamp> {
-        let is_same_table = self.before.objects.get(&table) == Some(&self.id(table));
-        let earlier = self.times_before.get(&(table, read_at)).filter(|_| is_same_table);
-        let sent =
-            self.manifest.tables.get(&table)?.read_at.get(&read_at).and_then(|at| times.get(at));
-        let own = *earlier.or(sent)?;
-        self.after.times.push(((table, read_at), own));
-        Some(own)
+    /// Adds the new versions, and forgets those that no reader can come to need.
+    fn keep_times(&mut self, times: &Times) {
+        for (&id, table) in &self.manifest.tables {
+            let mut known = self.before.times.get(&id).cloned().unwrap_or_default();
+            known.extend(table.versions.keys().filter_map(|at| Some((*at, *times.get(at)?))));
+            let oldest = known
+                .range(..=self.manifest.oldest_reader)
+                .next_back()
+                .map_or(Timestamp::NEVER, |(&at, _)| at);
+            let read = BTreeSet::from_iter(table.read_at.values());
+            known.retain(|at, _| *at >= oldest || read.contains(at));
+            self.after.times.insert(id, known);
+        }
+    }
+
+    /// When the replica's `tables` were all as the primary's at `read_at`.
+    fn time(&self, tables: &[ObjectId], read_at: Timestamp) -> Option<Timestamp> {
+        let version = |table| {
+            self.after
+                .times
+                .get(table)?
+                .get_key_value(self.manifest.tables.get(table)?.read_at.get(&read_at)?)
+        };
+        let versions = tables.iter().map(version).collect::<Option<BTreeMap<_, _>>>()?;
+        // An earlier version holds until `read_at`, but not beyond.
+        let (&latest, &own) = versions.last_key_value()?;
+        (*latest <= read_at || versions.len() == 1).then_some(*own)
     }
 }

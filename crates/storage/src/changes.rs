@@ -1,6 +1,6 @@
 //! What happened to a table between two times. It reads the log between them and no other.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
@@ -40,8 +40,19 @@ impl Store {
 
     /// Unlike [`Self::changes`], it also sees a row that has come and gone.
     pub fn was_written(&self, table: ObjectId, from: Timestamp, to: Timestamp) -> Result<bool> {
+        Ok(!self.change_times(table, from, to)?.is_empty())
+    }
+
+    /// The commits in that time that changed its rows.
+    pub fn change_times(
+        &self,
+        table: ObjectId,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Result<BTreeSet<Timestamp>> {
         let log = self.catalog.log(table, from, to)?;
-        Ok(log.added.iter().any(|it| it.is_change) || log.deleted.iter().any(|it| it.is_change))
+        let added = log.added.iter().filter(|it| it.is_change).map(|it| it.at);
+        Ok(added.chain(log.deleted.iter().filter(|it| it.is_change).map(|it| it.at)).collect())
     }
 
     /// The rows that were new in that time, as they were first written.

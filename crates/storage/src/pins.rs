@@ -27,7 +27,7 @@ impl Store {
     }
 
     /// No reader, now or later, began before this.
-    pub(crate) fn oldest_pin(&self) -> Timestamp {
+    pub fn oldest_pin(&self) -> Timestamp {
         self.pins.lock().first().copied().unwrap_or_else(|| self.catalog.now().1)
     }
 }

@@ -145,6 +145,11 @@ impl Store {
         self.shipping.iter().try_for_each(Shipping::check_tenure)
     }
 
+    /// Returns once the commits so far would outlive the local disk, if the store is in a bucket.
+    pub fn flush(&self) -> Result<()> {
+        self.shipping.iter().try_for_each(Shipping::flush)
+    }
+
     pub fn sizes(&self) -> Sizes {
         self.sizes
     }

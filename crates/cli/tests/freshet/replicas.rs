@@ -84,6 +84,7 @@ fn a_replica_is_readable_suspended_and_read_only() {
             "ALTER TABLE t ADD COLUMN w INT",
             "ALTER TABLE t RENAME TO main.public.t",
             "DROP TABLE t",
+            "COPY INTO @%t FROM t",
             "DROP SCHEMA public",
             "CREATE TABLE u (a INT)",
             "CREATE OR REPLACE VIEW positive AS SELECT 1 AS a",
@@ -199,12 +200,72 @@ fn a_table_whose_source_stayed_behind_is_rebuilt() {
 }
 
 #[test]
+fn readers_go_on_from_where_they_are_on_the_primary() {
+    with_stack(|| {
+        let (mut east, mut west, line) = pair();
+        let mut other = Client(line.primary.session().unwrap());
+        east.run("CREATE STREAM s ON TABLE t");
+        east.run("CREATE TABLE seen (id INT)");
+        east.run("INSERT INTO t (k, v) VALUES (7, 7)");
+        east.run("BEGIN");
+        east.run("INSERT INTO seen SELECT id FROM s");
+        for _ in 0..2 {
+            other.run("INSERT INTO shop.public.t (k, v) VALUES (8, 8)");
+            west.run(REFRESH);
+        }
+        east.run("COMMIT");
+        west.run(REFRESH);
+        assert_eq!(west.run("SELECT k FROM s"), ["8", "8"]);
+
+        for statement in ["DROP TABLE t", "UNDROP TABLE t"] {
+            east.run(statement);
+            west.run(REFRESH);
+        }
+        assert_eq!(west.run("SELECT k FROM s"), ["8", "8"]);
+
+        east.run("CREATE TABLE seed AS SELECT id FROM t");
+        east.run("CALL SYSTEM$WAIT(1)");
+        east.run("SET start = CURRENT_TIMESTAMP()");
+        east.run("INSERT INTO t (k, v) VALUES (9, 9)");
+        east.run("CREATE DYNAMIC TABLE log (id INT) TARGET_LAG = DOWNSTREAM WAREHOUSE = compute_wh INITIALIZE = ON_SCHEDULE BACKFILL FROM seed \
+             START AT (TIMESTAMP => $start) REFRESH USING (INSERT INTO SELF SELECT id FROM t CHANGES())");
+        west.run(REFRESH);
+        west.run("ALTER DATABASE copy PRIMARY");
+        west.run("ALTER DYNAMIC TABLE log REFRESH");
+        assert_eq!(west.sorted("SELECT id FROM log"), east.sorted("SELECT id FROM t"));
+    });
+}
+
+#[test]
+fn a_definition_has_no_more_rights_than_its_author() {
+    with_stack(|| {
+        let (mut east, mut west, _line) = pair();
+        for side in [&mut east, &mut west] {
+            side.run("CREATE TABLE main.public.pay AS SELECT 1 AS amount");
+        }
+        east.run("CREATE ROLE analyst");
+        east.run("CREATE VIEW peek AS SELECT * FROM main.public.pay");
+        east.run("GRANT OWNERSHIP ON VIEW peek TO ROLE analyst");
+        east.run("ALTER DATABASE shop SET DATA_RETENTION_TIME_IN_DAYS = 30");
+        west.run("GRANT SELECT ON FUTURE VIEWS IN DATABASE copy TO ROLE accountadmin");
+        west.run(REFRESH);
+        assert_eq!(
+            west.run(r#"SHOW TABLES ->> SELECT "retention_time" FROM $1 WHERE "name" = 'T'"#),
+            ["30"]
+        );
+        assert!(
+            west.error("SELECT * FROM peek").contains("'MAIN' does not exist or not authorized")
+        );
+    });
+}
+
+#[test]
 fn whatever_came_before_a_promotion_the_next_refresh_is_incremental() {
     let step = prop_oneof![
         3 => with_choices("INSERT INTO t (k, v) VALUES ({1|2|3|4}, {-1|7|8}), ({1|5}, {2|9}){|, (2, 2), (6, 6)}"),
         2 => with_choices("{DELETE FROM t|UPDATE t SET v = v + 1|UPDATE t SET k = 2} WHERE {k = 1|k = 2|v > 7|id % 2 = 0}"),
         2 => with_choices("ALTER DYNAMIC TABLE {totals|top} REFRESH"),
-        1 => with_choices("{CALL SYSTEM$WAIT(1)|INSERT INTO seen SELECT id FROM changes}"),
+        1 => with_choices("{CALL SYSTEM$WAIT(1)|INSERT INTO seen SELECT id FROM changes|INSERT INTO seen SELECT id FROM appended}"),
         1 => with_choices("{CREATE OR REPLACE TABLE other CLONE t|DROP TABLE IF EXISTS other|CREATE OR REPLACE SCHEMA spare CLONE public ->> USE SCHEMA public}"),
         3 => with_choices(REFRESH),
     ];
@@ -215,6 +276,7 @@ fn whatever_came_before_a_promotion_the_next_refresh_is_incremental() {
             let (mut east, mut west, _line) = pair();
             east.run(&format!("CREATE DYNAMIC TABLE top {INCREMENTAL} AS {top}"));
             east.run("CREATE STREAM changes ON TABLE t");
+            east.run("CREATE STREAM appended ON TABLE t APPEND_ONLY = TRUE");
             east.run("CREATE TABLE seen (id INT)");
             for step in steps.iter().map(String::as_str).chain([REFRESH]) {
                 if step != REFRESH {
@@ -222,9 +284,13 @@ fn whatever_came_before_a_promotion_the_next_refresh_is_incremental() {
                     continue;
                 }
                 west.run(step);
-                for query in
-                    ["SELECT * FROM t", "SELECT * FROM totals", "SELECT * FROM top", pending]
-                {
+                for query in [
+                    "SELECT * FROM t",
+                    "SELECT * FROM totals",
+                    "SELECT * FROM top",
+                    "SELECT id, k, v FROM appended",
+                    pending,
+                ] {
                     assert_eq!(west.sorted(query), east.sorted(query), "{query}");
                 }
             }

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use freshet_base::{Error, Result};
 use freshet_execute::asof;
 use freshet_types::SqlType;
+use recipe::Zoned;
 pub(crate) use recipe::{Recipe, Step};
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +39,7 @@ thread_local! {
 pub(crate) struct Origin {
     recipe: Arc<Recipe>,
     /// Of its arguments, and then of its result.
-    types: Vec<SqlType>,
+    types: Vec<Zoned>,
 }
 
 /// One of our functions, without its name.
@@ -85,7 +86,7 @@ pub(crate) fn followed() -> Option<Arc<Recipe>> {
 impl Origin {
     pub(crate) fn here(arguments: &[Typed], returns: SqlType) -> Option<Self> {
         let types = arguments.iter().map(|argument| argument.sql_type).chain([returns]);
-        followed().map(|recipe| Self { recipe, types: types.collect() })
+        followed().map(|recipe| Self { recipe, types: types.map(Zoned::from).collect() })
     }
 }
 

@@ -21,12 +21,12 @@ use crate::{Context, Purpose};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recipe {
     step: Step,
-    arguments: Vec<(SqlType, Option<Literal>)>,
+    arguments: Vec<(Zoned, Option<Literal>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Step {
-    Cast(SqlType, OnFailure),
+    Cast(Zoned, OnFailure),
     Comparable,
     Arithmetic(Operator),
     Interval {
@@ -56,23 +56,41 @@ pub enum Step {
     },
 }
 
+/// A type with its time zone, which a stored type leaves out.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Zoned(SqlType, TimeZone);
+
+impl From<SqlType> for Zoned {
+    fn from(sql_type: SqlType) -> Self {
+        let zone =
+            if let SqlType::Timestamp { zone, .. } = sql_type { zone } else { TimeZone::UTC };
+        Self(sql_type.in_zone(TimeZone::UTC), zone)
+    }
+}
+
+impl From<Zoned> for SqlType {
+    fn from(Zoned(sql_type, zone): Zoned) -> Self {
+        sql_type.in_zone(zone)
+    }
+}
+
 impl Recipe {
     pub(super) fn new<'a>(step: Step, arguments: impl IntoIterator<Item = &'a Typed>) -> Self {
         Self {
             step,
             arguments: arguments
                 .into_iter()
-                .map(|it| (it.sql_type, it.literal().cloned().map(Literal)))
+                .map(|it| (it.sql_type.into(), it.literal().cloned().map(Literal)))
                 .collect(),
         }
     }
 
     /// Gives the aggregate functions that it makes.
     pub(super) fn follow(&self) -> Result<Vec<Arc<AggregateUDF>>> {
-        let stand_in = |(sql_type, literal): &(SqlType, Option<Literal>)| {
+        let stand_in = |(sql_type, literal): &(Zoned, Option<Literal>)| {
             Typed::new(
                 literal.as_ref().map_or_else(|| column("argument"), |it| lit(it.0.clone())),
-                *sql_type,
+                (*sql_type).into(),
             )
         };
         let (mut arguments, mut placed) =
@@ -80,7 +98,7 @@ impl Recipe {
         let unknown = || Error::internal(format!("cannot follow {:?}", self.step));
         let nth = |place: usize| self.arguments.get(place).map(stand_in).ok_or_else(unknown);
         match &self.step {
-            Step::Cast(to, on_failure) => nth(0)?.cast_with(*to, *on_failure)?,
+            Step::Cast(to, on_failure) => nth(0)?.cast_with((*to).into(), *on_failure)?,
             Step::Comparable => nth(0)?.comparable()?,
             Step::Arithmetic(operator) => arithmetic::apply(*operator, nth(0)?, nth(1)?)?,
             Step::Interval { text, sign } => temporal::add_interval(nth(0)?, text, *sign)?,

@@ -32,8 +32,10 @@ impl Session {
             effect.loads = loaded(&outcomes).map(record_of).map(LoadChange::Loaded).collect();
             Ok((outcomes, effect))
         })?;
+        let shipped = if copy.purge { self.services.store.flush() } else { Ok(()) };
         for file in loaded(&outcomes).filter(|_| copy.purge) {
-            if let Err(error) = file.remove() {
+            // A restore must find the rows or the file.
+            if let Err(error) = shipped.clone().and_then(|()| file.remove()) {
                 tracing::warn!("cannot purge '{}': {error}", file.url);
             }
         }

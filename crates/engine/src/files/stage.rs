@@ -59,6 +59,10 @@ impl Location {
             ObjectKind::Stage => view
                 .resolver
                 .require(owner, if self.folder.is_internal() { access } else { Privilege::Usage }),
+            _ if access == Privilege::Write => view
+                .resolver
+                .require(owner, Privilege::Ownership)
+                .and_then(|()| view.resolver.objects.require_writable(owner)),
             _ => view.resolver.require(owner, Privilege::Ownership),
         })
     }

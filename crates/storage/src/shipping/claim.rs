@@ -62,9 +62,16 @@ pub fn open_catalog(
     let (bucket, open) =
         (Bucket::open(address, keys)?, || Catalog::open(&folder.join(CATALOG), clock.clone()));
     let own = folder.join(CATALOG).exists().then(open).transpose()?;
-    let tenure = take(folder, own.as_ref(), address, &bucket)?;
+    let was_local = Marker::read(folder)?.is_none();
+    let tenure = take(folder, own.as_ref(), address, &bucket).inspect_err(|_| {
+        // A store that could not move stays a local one.
+        if was_local && matches!(Head::read(&bucket), Ok(None)) {
+            drop(fs::remove_file(folder.join(MARKER)));
+        }
+    })?;
     let catalog = own.map_or_else(|| restore(&tenure, folder).and_then(|()| open()), Ok)?;
-    catalog.skip_ids_below(tenure.head.epoch * IDS_PER_EPOCH);
+    // The holder before may have used up the ids of its epoch, and be giving those of the next.
+    catalog.skip_ids_below(tenure.head.epoch.max(unused_epoch(&catalog)) * IDS_PER_EPOCH);
     if tenure.head.chain.is_none() {
         for name in catalog.file_segments()?.into_iter().map(file_name) {
             bucket.within(SEGMENTS).upload(&name, &folder.join(SEGMENTS).join(&name))?;
@@ -81,7 +88,7 @@ fn take(
 ) -> Result<Tenure> {
     let (holder, marker) = (Holder(getrandom::u64()?), Marker::read(folder)?);
     let known = marker.map_or(vec![None], |marker| marker.holders);
-    let least_epoch = own.map_or(0, |catalog| catalog.new_object_id().0 / IDS_PER_EPOCH + 1);
+    let least_epoch = own.map_or(0, unused_epoch);
     for _ in 0..ATTEMPTS {
         let found = Head::read(bucket)?;
         let head = found.as_ref().map(|(head, _)| head);
@@ -99,6 +106,10 @@ fn take(
         }
     }
     Err(Error::new(Code::STORE_IN_USE, format!("Other servers keep writing to {}.", address.url)))
+}
+
+fn unused_epoch(catalog: &Catalog) -> i64 {
+    catalog.new_object_id().0 / IDS_PER_EPOCH + 1
 }
 
 /// Why going on would lose what the folder or the bucket has.

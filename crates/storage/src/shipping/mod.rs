@@ -13,7 +13,8 @@
 //! store writes itself into the head with the next *epoch*, so the one before fails at its next
 //! write and stops. Until then it can do no harm:
 //!
-//! - Its keys and its ids have its epoch in them, so it overwrites nothing of its successor's.
+//! - Its catalog's keys and its ids have its epoch in them, and a staged file's key its time, so it
+//!   overwrites nothing of its successor's.
 //! - It deletes only what a head that it has written no longer names.
 
 mod claim;

@@ -48,6 +48,12 @@ struct Backlog {
     trouble: Option<Error>,
 }
 
+impl Backlog {
+    fn oldest(&self) -> Option<Instant> {
+        self.underway.or(self.waiting)
+    }
+}
+
 struct Shipper {
     tenure: Tenure,
     chain: Chain,
@@ -151,13 +157,23 @@ impl Shipping {
     pub fn admit(&self) -> Result<()> {
         self.check_tenure()?;
         let backlog = self.backlog.lock();
-        if backlog.underway.or(backlog.waiting).is_none_or(|since| since.elapsed() < MOST_BEHIND) {
+        if backlog.oldest().is_none_or(|since| since.elapsed() < MOST_BEHIND) {
             return Ok(());
         }
         let why = backlog.trouble.as_ref().map_or("S3 is slow to answer.", Error::message);
         let message =
             format!("Commits are refused until the earlier ones have reached the bucket. {why}");
         Err(Error::new(Code::UNAVAILABLE, message))
+    }
+
+    /// Returns once the bucket has every commit so far. Fails when commits begin to be refused.
+    pub fn flush(&self) -> Result<()> {
+        let began = Instant::now();
+        while self.backlog.lock().oldest().is_some_and(|since| since <= began) {
+            self.admit()?;
+            thread::sleep(INTERVAL / 50);
+        }
+        Ok(())
     }
 
     /// Call it after the commit, so that the next shipment is sure to have that.

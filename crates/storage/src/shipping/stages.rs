@@ -10,11 +10,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use freshet_base::{Error, PARTIAL_FILE, Result};
 use freshet_bucket::Bucket;
 use freshet_segment::sync_folder;
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
 use super::STAGED_FILES;
-
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 pub struct StageMirror {
     bucket: Bucket,
@@ -29,14 +27,16 @@ impl StageMirror {
         Ok(Self { bucket, folder, shipped })
     }
 
-    /// It deletes nothing unless `is_holder` succeeds just before.
-    pub fn catch_up(&mut self, is_holder: impl FnOnce() -> Result<()>) -> Result<()> {
-        let files = self.files()?;
+    /// It changes nothing unless `is_holder` succeeds just before. A file that S3 refuses holds no other up.
+    pub fn catch_up(&mut self, mut is_holder: impl FnMut() -> Result<()>) -> Result<()> {
+        let (files, mut outcome) = (self.files()?, Ok(()));
         for (key, path) in &files {
             if !self.shipped.contains(key) {
+                is_holder()?;
                 match self.bucket.upload(key, path) {
+                    Ok(()) => self.shipped.extend([key.clone()]),
                     Err(_) if !path.exists() => {}
-                    uploaded => uploaded.map(|()| self.shipped.extend([key.clone()]))?,
+                    refused => outcome = refused,
                 }
             }
         }
@@ -47,7 +47,7 @@ impl StageMirror {
             self.bucket.delete(gone)?;
             self.shipped.retain(|key| files.contains_key(key));
         }
-        Ok(())
+        outcome
     }
 
     fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
@@ -64,11 +64,7 @@ impl StageMirror {
                     metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
                 if !name.contains(PARTIAL_FILE) {
                     files.insert(
-                        format!(
-                            "{time}-{}/{}",
-                            metadata.len(),
-                            utf8_percent_encode(&name, ESCAPED)
-                        ),
+                        format!("{time}-{}/{}", metadata.len(), escaped(&name)),
                         path.clone(),
                     );
                 }
@@ -109,4 +105,12 @@ pub fn restore(store: &Bucket, folder: &Path) -> Result<()> {
             .try_for_each(sync_folder)?;
     }
     Ok(())
+}
+
+/// Other scripts stay as they are, for some servers limit the length of a key's parts.
+fn escaped(name: &str) -> String {
+    let escape = |it: char| {
+        if it == '%' || it.is_ascii_control() { format!("%{:02X}", it as u8) } else { it.into() }
+    };
+    name.chars().map(escape).collect()
 }

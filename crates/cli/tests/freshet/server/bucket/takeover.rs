@@ -32,14 +32,16 @@ fn a_new_machine_goes_on_from_the_bucket_alone() {
     admin.create_pipeline("DOWNSTREAM");
     admin.run("INSERT INTO t VALUES (-5)");
     admin.run("CREATE STAGE inbox");
-    admin.run("COPY INTO @inbox/few FROM (SELECT 1)");
+    admin.run(&format!("COPY INTO '@inbox/{}%' FROM (SELECT 1)", "売上".repeat(15)));
+    admin.run("COPY INTO @%t FROM (SELECT -6)");
     minio.await_shipment("store", || drop(admin.run("CREATE OR REPLACE TAG later")));
+    admin.run("COPY INTO t PURGE = TRUE");
     // SIGKILL, and its folder is deleted.
     drop(first);
 
     let second = minio.serve("store", &[], &[]);
     let admin = second.admin();
-    assert_eq!(admin.rows("SELECT COUNT(*), MIN(n) FROM t"), json!([["20001", "-5"]]));
+    assert_eq!(admin.rows("SELECT COUNT(*), MIN(n) FROM t"), json!([["20002", "-6"]]));
     assert_eq!(admin.rows("SELECT $1 FROM @inbox"), json!([["1"]]));
     admin.refreshes_incrementally();
 }

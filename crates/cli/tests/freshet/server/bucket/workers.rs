@@ -9,7 +9,7 @@ use crate::server::{Served, Wire};
 
 const SECRET: [(&str, &str); 1] = [("FRESHET_CLUSTER_SECRET", "the-secret-of-the-cluster")];
 
-const SHARED_OUT: [&str; 16] = [
+const SHARED_OUT: [&str; 17] = [
     "SELECT k, COUNT(*), SUM(price * (1 - 0.05)), AVG(f), MIN(f), MAX(day), COUNT(DISTINCT s) FROM t GROUP BY k",
     "SELECT COUNT(*), SUM(n) FROM t WHERE s LIKE '%1!_%' ESCAPE '!' AND day < '2020-03-01'::DATE + INTERVAL '1 month'",
     "SELECT n, UPPER(s) || 'x', ROUND(f / 3, 2), COALESCE(gap, k), TO_CHAR(day, 'DY') FROM t WHERE n % 997 = 0",
@@ -26,6 +26,7 @@ const SHARED_OUT: [&str; 16] = [
     "SELECT n, s FROM t ORDER BY s DESC, n LIMIT 7 OFFSET 3",
     "SELECT COUNT(*) FROM (SELECT n FROM t WHERE k <> 2 LIMIT 50000)",
     "SELECT added, COUNT(*), SUM(a.n) FROM t a JOIN small b ON a.k < b.k GROUP BY 1",
+    "SELECT HOUR(z), TO_CHAR(MAX(z)), MIN(z::DATE) FROM (SELECT DATEADD(minute, n, day::TIMESTAMP_LTZ) AS z FROM t) GROUP BY 1",
 ];
 
 fn worker(server: &Served, flags: &[&str]) -> Served {
@@ -90,6 +91,7 @@ fn three_workers_give_the_rows_of_one_process() {
     let mut workers = Vec::from_iter((0..3).map(|_| worker(&server, &[])));
     assert_eq!(admin.workers(), 3);
 
+    admin.run("ALTER SESSION SET TIMEZONE = 'America/Los_Angeles'");
     for query in SHARED_OUT {
         assert_eq!(admin.sorted_on("team", query), admin.sorted_on("compute_wh", query), "{query}");
         assert_eq!(admin.workers_in(query, "tasks"), 3, "{query}\n{}", server.warnings());
