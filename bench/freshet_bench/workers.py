@@ -16,7 +16,8 @@ from .testbed import declare
 
 MEMORY = "4GB"
 BUILT = """SELECT l_orderkey, l_linenumber, o_custkey, o_orderdate, UPPER(l_comment) AS remark,
-    l_extendedprice * (1 - l_discount) AS net FROM lineitem JOIN orders ON l_orderkey = o_orderkey"""
+    l_extendedprice * (1 - l_discount) AS net
+    FROM lineitem JOIN orders ON l_orderkey = o_orderkey"""
 
 
 def run(binary: str, scale: int) -> list[str]:
