@@ -3,6 +3,8 @@ import dagre from "@dagrejs/dagre";
 
 export const NODE = { width: 208, height: 60 };
 const GAP = 48;
+/** Beyond so many tables, finding the ranks with the shortest lines takes seconds. */
+const MOST_RANKED_EXACTLY = 100;
 
 export interface Point {
   x: number;
@@ -23,7 +25,8 @@ export interface Layout {
 }
 
 function layOutConnected(ids: string[], links: Link[]): Layout {
-  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 20, ranksep: 56, edgesep: 10 });
+  const ranker = ids.length > MOST_RANKED_EXACTLY ? "tight-tree" : "network-simplex";
+  const graph = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 20, ranksep: 56, edgesep: 10, ranker });
   for (const id of ids) graph.setNode(id, { ...NODE });
   for (const { from, to } of links) graph.setEdge(from, to, {});
   dagre.layout(graph);
