@@ -10,7 +10,9 @@ use freshet_catalog::{
 use freshet_delta::{Program, Resources, Table, Tables, Work};
 use freshet_dialect::Purpose;
 use freshet_execute::{Executor, Share, plan};
-use freshet_storage::{Edit, Layout, MergeKey, Store, TableScan, Transaction, Version, layout_of};
+use freshet_storage::{
+    Caching, Edit, Layout, MergeKey, Store, TableScan, Transaction, Version, layout_of,
+};
 
 use crate::activity::Listing;
 use crate::columns::check_backfill;
@@ -179,8 +181,11 @@ impl<'a> Refresh<'a> {
         self.replace_helpers(&mut prepared, equipped)?;
 
         let resources = self.resources();
-        let workspace =
+        let mut workspace =
             Workspace::new(self.store, &resources, &self.inputs, &prepared.contents.helpers)?;
+        if equipped.is_none() {
+            workspace.caching = Caching::Discard;
+        }
         let (before, backfill) = (self.store.latest(self.table.id)?, self.backfill()?);
         if self.table.as_dynamic_table()?.is_custom() {
             let mut edit = backfill.map(|rows| self.write(rows)).transpose()?.unwrap_or_default();

@@ -31,6 +31,8 @@ pub struct Workspace<'a> {
     helpers: Vec<Helper<'a>>,
     /// The current time is that of the last refresh.
     rewound: bool,
+    /// For the columns that its plans read. Keep them if steps are to fetch rows from those.
+    pub caching: Caching,
     meter: RowMeter,
 }
 
@@ -50,7 +52,15 @@ impl<'a> Workspace<'a> {
         };
         let helpers = inputs.compiled.program.iter().flat_map(Program::states).zip(helpers);
         let helpers = helpers.map(helper).collect::<Result<_>>()?;
-        Ok(Self { store, resources, inputs, helpers, rewound: false, meter: RowMeter::default() })
+        Ok(Self {
+            store,
+            resources,
+            inputs,
+            helpers,
+            rewound: false,
+            caching: Caching::Keep,
+            meter: RowMeter::default(),
+        })
     }
 
     /// Makes the states and indexes that the last refresh left out. The helpers are empty.
@@ -154,10 +164,7 @@ impl Tables for Workspace<'_> {
 
     fn current(&self, table: Table) -> Result<Arc<dyn TableProvider>> {
         let scan = TableScan::new(self.after(table)?, self.before(table).1.clone());
-        // The steps to come will fetch rows from the columns that a program reads.
-        let caching =
-            if self.inputs.compiled.program.is_some() { Caching::Keep } else { Caching::Discard };
-        Ok(Arc::new(scan.metered(self.meter.clone()).caching(caching)))
+        Ok(Arc::new(scan.metered(self.meter.clone()).caching(self.caching)))
     }
 
     fn update(&self, StateId(place): StateId, change: &[Weighted]) -> Result<()> {

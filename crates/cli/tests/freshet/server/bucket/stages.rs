@@ -1,5 +1,8 @@
 //! Stages on S3.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use freshet_bucket::{Address, Bucket, Keys};
 use serde_json::json;
 
@@ -78,4 +81,32 @@ fn a_listing_has_every_page() {
         server.admin().rows("SELECT COUNT(*), MAX($1::INT) FROM @s"),
         json!([["1010", "1009"]])
     );
+}
+
+#[test]
+fn a_throttled_request_is_sent_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = Some(format!("http://{}", listener.local_addr().unwrap()));
+    let address = Address { url: "s3://data".into(), endpoint, region: None };
+    let bucket =
+        Bucket::open(&address, &Keys { id: KEY_ID.into(), secret: SECRET_KEY.into(), token: None })
+            .unwrap();
+    let server = std::thread::spawn(move || {
+        for (status, body) in
+            [("503 Slow Down", "<Error><Code>SlowDown</Code></Error>"), ("200 OK", "rows")]
+        {
+            let (mut client, _) = listener.accept().unwrap();
+            BufReader::new(&client).lines().find(|line| line.as_ref().unwrap().is_empty());
+            let headers =
+                "Connection: close\r\nETag: \"1\"\r\nLast-Modified: Mon, 05 Jan 2026 00:00:00 GMT";
+            write!(
+                client,
+                "HTTP/1.1 {status}\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .unwrap();
+        }
+    });
+    assert_eq!(bucket.get("file").unwrap().unwrap().0, "rows");
+    server.join().unwrap();
 }

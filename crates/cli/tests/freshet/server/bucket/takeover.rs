@@ -82,6 +82,16 @@ fn an_outage_fails_statements_and_loses_nothing() {
 
 #[test]
 #[ignore = "needs MinIO"]
+fn a_warm_refresh_reads_nothing_from_the_bucket() {
+    let minio = Minio::new();
+    let server = minio.serve("store", &[], &[]);
+    server.admin().create_pipeline("DOWNSTREAM");
+    fs::remove_dir_all(minio.folder.path().join("drive/data/store/segments")).unwrap();
+    server.admin().refreshes_incrementally();
+}
+
+#[test]
+#[ignore = "needs MinIO"]
 fn a_second_server_fences_the_first() {
     let minio = Minio::new();
     let older = minio.serve("store", &[], &[]);
