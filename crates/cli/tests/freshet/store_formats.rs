@@ -44,7 +44,11 @@ fn read_and_refresh(store: &Path) {
     let actions =
         ["totals", "best", "journal"].map(|table| client.last_refresh(table, "refresh_action"));
     assert_eq!(actions, ["INCREMENTAL", "INCREMENTAL", "CUSTOM_INCREMENTAL"]);
-    let answers: [(&str, &[&str]); 14] = [
+    let answers: [(&str, &[&str]); 15] = [
+        (
+            r#"SHOW REPLICATION DATABASES ->> SELECT "replication_allowed_to_accounts" FROM $1"#,
+            &["WEST.LOCAL"],
+        ),
         (
             "SELECT COUNT(*) > 1 FROM SNOWFLAKE.ACCOUNT_USAGE.METERING_HISTORY WHERE name = 'SPARE'",
             &["true"],

@@ -6,6 +6,8 @@ CREATE SEQUENCE ids START 10;
 CREATE FILE FORMAT pipes TYPE = CSV FIELD_DELIMITER = '|';
 CREATE STAGE outbox FILE_FORMAT = pipes;
 CREATE STAGE inbox;
+CREATE STAGE lake URL = 's3://bucket/orders/' ENDPOINT = 'http://127.0.0.1:9000' CREDENTIALS = (AWS_KEY_ID = 'id' AWS_SECRET_KEY = 'key');
+ALTER DATABASE shop ENABLE REPLICATION TO ACCOUNTS west.local;
 CREATE FUNCTION gross(net NUMBER(9,2)) RETURNS NUMBER(12,2) AS 'net * 1.2';
 CREATE TABLE customers (id INT PRIMARY KEY RELY, name VARCHAR, profile VARIANT) WITH TAG (tier = 'gold');
 INSERT INTO customers SELECT column1, column2, {'vip': column1 = 1} FROM (VALUES (1, 'ana'), (2, 'bo'), (3, 'cy'));
