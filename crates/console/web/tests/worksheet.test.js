@@ -10,8 +10,14 @@ before(async () => {
 });
 after(() => stage.stop());
 
+/** `fill` would select and type in one instant, before the editor has heard of the selection. */
+async function write(page, sql) {
+  await page.getByLabel("SQL").press("ControlOrMeta+a");
+  await page.keyboard.insertText(sql);
+}
+
 async function run(page, sql, button = "Run all") {
-  await page.getByLabel("SQL").fill(sql);
+  await write(page, sql);
   await page.press(button);
 }
 
@@ -28,9 +34,7 @@ test("a query runs, and one that takes long is cancelled", () =>
     await run(page, "SHOW TABLES LIKE 'never'");
     await page.sees("0 rows in");
 
-    await page
-      .getByLabel("SQL")
-      .fill("SELECT 1 / 0;\n-- a; b\nSELECT 6 * 7 AS \"a;b\", NULL AS nothing, $$;$$, 'it''s;\\';'");
+    await write(page, "SELECT 1 / 0;\n-- a; b\nSELECT 6 * 7 AS \"a;b\", NULL AS nothing, $$;$$, 'it''s;\\';'");
     await page.keyboard.press("Control+Enter");
     await page.sees("1 row in");
     assert.deepEqual(await page.getByRole("cell").allTextContents(), ["42", "NULL", ";", "it's;';"]);
