@@ -9,6 +9,7 @@ mod id;
 mod interrupt;
 mod name;
 mod options;
+mod partial;
 mod privilege;
 mod registry;
 mod secret;
@@ -25,6 +26,7 @@ pub use options::{
     ArchiveTier, Information, Initialize, Progression, RefreshMode, RunAs, S3Access, TableOptions,
     TargetLag,
 };
+pub use partial::{PARTIAL_FILE, is_partial};
 pub use privilege::{Privilege, SecondaryRoles, system_role};
 pub use registry::Registry;
 pub use secret::Secret;
@@ -33,6 +35,3 @@ pub use time::{Clock, Timestamp, days};
 
 /// Stack for each thread that parses, plans or evaluates. Plans are walked recursively.
 pub const STACK_BYTES: usize = 256 << 20;
-
-/// How the name of a staged file starts while it is being written.
-pub const PARTIAL_FILE: &str = ".freshet-partial-";

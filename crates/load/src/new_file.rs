@@ -11,10 +11,6 @@ use tempfile::NamedTempFile;
 use crate::bucket::StageBucket;
 use crate::compression::Compression;
 
-pub(crate) fn is_partial(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_FILE))
-}
-
 /// Dropping it unfinished leaves no file.
 pub struct NewFile {
     destination: Destination,

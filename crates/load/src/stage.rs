@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use chrono::DateTime;
-use freshet_base::{Code, Error, Result, S3Access, Timestamp};
+use freshet_base::{Code, Error, Result, S3Access, Timestamp, is_partial};
 use freshet_bucket::Address;
 use md5::{Digest, Md5};
 use regex::Regex;
@@ -16,7 +16,7 @@ use url::Url;
 use crate::Fence;
 use crate::bucket::{BucketFile, StageBucket};
 use crate::compression::{Compression, read_up_to};
-use crate::new_file::{NewFile, is_partial};
+use crate::new_file::NewFile;
 use crate::options::invalid;
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use freshet_base::{Error, PARTIAL_FILE, Result};
+use freshet_base::{Error, Result, is_partial};
 use freshet_bucket::Bucket;
 use freshet_segment::sync_folder;
 use percent_encoding::percent_decode_str;
@@ -62,7 +62,7 @@ impl StageMirror {
                 let name = path.strip_prefix(&self.folder).unwrap_or(&path).to_string_lossy();
                 let time =
                     metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-                if !name.contains(PARTIAL_FILE) {
+                if !is_partial(&path) {
                     files.insert(
                         format!("{time}-{}/{}", metadata.len(), escaped(&name)),
                         path.clone(),

@@ -32,7 +32,10 @@ fn a_new_machine_goes_on_from_the_bucket_alone() {
     admin.create_pipeline("DOWNSTREAM");
     admin.run("INSERT INTO t VALUES (-5)");
     admin.run("CREATE STAGE inbox");
-    admin.run(&format!("COPY INTO '@inbox/{}%' FROM (SELECT 1)", "売上".repeat(15)));
+    admin.run(&format!(
+        "COPY INTO '@inbox/{}%.freshet-partial-not' FROM (SELECT 1)",
+        "売上".repeat(15)
+    ));
     admin.run("COPY INTO @%t FROM (SELECT -6)");
     minio.await_shipment("store", || drop(admin.run("CREATE OR REPLACE TAG later")));
     admin.run("COPY INTO t PURGE = TRUE");
