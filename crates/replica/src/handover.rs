@@ -1,6 +1,7 @@
 //! The primary's side.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -37,11 +38,11 @@ impl Handover {
         for (&id, table) in &mut manifest.tables {
             for (&time, parts) in &mut table.versions {
                 for (segment, deleted) in store.version(id, time)?.contents() {
-                    let label = segments
-                        .remove(&segment.id)
-                        .map_or_else(|| segment.label(), |(label, _)| Ok(label))?;
-                    parts.push((fingerprint(&label), deleted));
-                    segments.insert(segment.id, (label, segment.clone()));
+                    let (label, _) = match segments.entry(segment.id) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert((segment.label()?, segment.clone())),
+                    };
+                    parts.push((fingerprint(label), deleted));
                 }
             }
         }

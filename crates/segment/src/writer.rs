@@ -43,6 +43,14 @@ impl SegmentWriter {
         Self { folder, layout, group: Mutex::default(), output: Mutex::default() }
     }
 
+    pub fn folder(&self) -> &Arc<SegmentFolder> {
+        &self.folder
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     /// `columns` are those of the layout.
     pub fn write(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<()> {
         let batch = batch_of(self.layout.schema().clone(), columns, rows)?;

@@ -5,7 +5,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use freshet_base::Result;
 use freshet_catalog::Catalog;
 use freshet_execute::Sink;
-use freshet_segment::{Layout, Segment, SegmentFolder, SegmentWriter};
+use freshet_segment::{Layout, Segment, SegmentWriter};
 use parking_lot::Mutex;
 
 use crate::write_exec::{WriteOrder, parcels_in};
@@ -14,8 +14,6 @@ use crate::{Edit, Store};
 /// Writes rows for a table, from any number of threads. Nobody sees them before a commit.
 pub struct TableWriter {
     catalog: Arc<Catalog>,
-    folder: Arc<SegmentFolder>,
-    layout: Layout,
     segments: SegmentWriter,
     /// What workers have written for it.
     delegated: Mutex<Vec<Arc<Segment>>>,
@@ -23,10 +21,8 @@ pub struct TableWriter {
 
 impl Store {
     pub fn writer(&self, layout: &Layout) -> TableWriter {
-        let (catalog, folder, layout) =
-            (self.catalog.clone(), self.segments.clone(), layout.with_row_id());
-        let segments = SegmentWriter::new(folder.clone(), layout.clone());
-        TableWriter { catalog, folder, layout, segments, delegated: Mutex::default() }
+        let segments = SegmentWriter::new(self.segments.clone(), layout.with_row_id());
+        TableWriter { catalog: self.catalog.clone(), segments, delegated: Mutex::default() }
     }
 }
 
@@ -63,13 +59,14 @@ impl Sink for TableWriter {
         // One partition may be in an order, and is on the server anyway.
         let partitions =
             Some(input.output_partitioning().partition_count()).filter(|&count| count > 1)?;
-        let order = WriteOrder::new(&self.catalog, self.layout.clone(), machines * partitions);
-        Some(order.plan(0, self.folder.clone(), input.clone()))
+        let order =
+            WriteOrder::new(&self.catalog, self.segments.layout().clone(), machines * partitions);
+        Some(order.plan(0, self.segments.folder().clone(), input.clone()))
     }
 
     fn accept_delegated(&self, batch: RecordBatch) -> Result<()> {
         parcels_in(&batch).try_for_each(|parcel| {
-            parcel.map(|it| self.delegated.lock().push(it.adopt(&self.folder)))
+            parcel.map(|it| self.delegated.lock().push(it.adopt(self.segments.folder())))
         })
     }
 }

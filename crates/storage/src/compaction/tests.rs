@@ -1,7 +1,7 @@
 use datafusion::arrow::array::{AsArray, Int64Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int64Type};
 use freshet_base::{Clock, Code, ColumnId, Name, Timestamp};
-use freshet_catalog::{Definition, Lifetime, Object, ObjectChange};
+use freshet_catalog::{Definition, Object, ObjectChange};
 use freshet_types::Weighted;
 
 use super::*;
@@ -36,21 +36,13 @@ impl Fixture {
             sizes,
         )
         .unwrap();
-        let owner = Object {
-            id: store.catalog.new_object_id(),
-            parent: None,
-            name: Name::exact("T"),
-            owner: Name::exact("R"),
-            created_at: Timestamp(0),
-            clone_group: None,
-            comment: None,
-            tags: Default::default(),
-            lifetime: Lifetime::Permanent,
-            options: Default::default(),
-            row_policy: None,
-            replication: None,
-            definition: Definition::Schema,
-        };
+        let owner = Object::new(
+            &store.catalog,
+            None,
+            Name::exact("T"),
+            Name::exact("R"),
+            Definition::Schema,
+        );
         let mut transaction = Transaction::default();
         transaction.catalog.objects.push(ObjectChange::Create(Arc::new(owner)));
         store.commit(transaction).unwrap();

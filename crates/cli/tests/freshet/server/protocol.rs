@@ -1,7 +1,6 @@
 //! What a driver relies on when things go wrong.
 
 use std::io::Write;
-use std::process::Command;
 use std::thread;
 
 use flate2::write::GzEncoder;
@@ -86,13 +85,7 @@ fn it_reports_on_itself_and_stops_cleanly() {
         "{metrics}"
     );
 
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill {}", served.child.id())])
-            .status()
-            .unwrap()
-            .success()
-    );
+    served.signal("TERM");
     assert!(served.child.wait().unwrap().success());
     let events = Vec::from_iter(
         served.log().lines().map(|line| line.parse::<Value>().unwrap()["message"].take()),

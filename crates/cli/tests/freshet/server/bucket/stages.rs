@@ -16,6 +16,12 @@ fn create(minio: &Minio, secret: &str) -> String {
     )
 }
 
+fn open(url: &str, endpoint: String) -> Bucket {
+    let address = Address { url: url.into(), endpoint: Some(endpoint), region: None };
+    let keys = Keys { id: KEY_ID.into(), secret: SECRET_KEY.into(), token: None };
+    Bucket::open(&address, &keys).unwrap()
+}
+
 #[test]
 #[ignore = "needs MinIO"]
 fn files_go_out_in_parts_and_come_back_once() {
@@ -67,11 +73,7 @@ fn files_go_out_in_parts_and_come_back_once() {
 #[ignore = "needs MinIO"]
 fn a_listing_has_every_page() {
     let minio = Minio::new();
-    let address =
-        Address { url: "s3://data/files".into(), endpoint: Some(minio.url()), region: None };
-    let bucket =
-        Bucket::open(&address, &Keys { id: KEY_ID.into(), secret: SECRET_KEY.into(), token: None })
-            .unwrap();
+    let bucket = open("s3://data/files", minio.url());
     for n in 0..1010 {
         bucket.replace(&format!("{n}.csv"), n.to_string().into(), None).unwrap().unwrap();
     }
@@ -86,11 +88,7 @@ fn a_listing_has_every_page() {
 #[test]
 fn a_throttled_request_is_sent_again() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = Some(format!("http://{}", listener.local_addr().unwrap()));
-    let address = Address { url: "s3://data".into(), endpoint, region: None };
-    let bucket =
-        Bucket::open(&address, &Keys { id: KEY_ID.into(), secret: SECRET_KEY.into(), token: None })
-            .unwrap();
+    let bucket = open("s3://data", format!("http://{}", listener.local_addr().unwrap()));
     let server = std::thread::spawn(move || {
         for (status, body) in
             [("503 Slow Down", "<Error><Code>SlowDown</Code></Error>"), ("200 OK", "rows")]

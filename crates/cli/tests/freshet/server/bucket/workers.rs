@@ -68,6 +68,10 @@ impl Wire {
         rows
     }
 
+    fn digest(&self, query: &str) -> Vec<String> {
+        self.sorted_on("compute_wh", &format!("SELECT COUNT(*), HASH_AGG(*) FROM ({query})"))
+    }
+
     /// How many have a share in `statement`, by `column` of EXPLAIN ANALYZE.
     fn workers_in(&self, statement: &str, column: &str) -> usize {
         let shares = format!(
@@ -117,10 +121,7 @@ fn three_workers_give_the_rows_of_one_process() {
         assert_eq!(admin.workers_in(&refresh, "rows_changed"), 3, "{}", server.warnings());
         admin.run("UPDATE t SET k = k + 1 WHERE n % 1000 = 1");
         assert_eq!(admin.workers_in(&refresh, "rows_changed"), later);
-        let digest = |rows: &str| {
-            admin.sorted_on("compute_wh", &format!("SELECT COUNT(*), HASH_AGG(*) FROM ({rows})"))
-        };
-        assert_eq!(digest(&format!("SELECT * FROM {table}")), digest(query));
+        assert_eq!(admin.digest(&format!("SELECT * FROM {table}")), admin.digest(query));
     }
     assert_eq!(server.warnings(), "");
 
@@ -151,15 +152,12 @@ fn a_build_outlives_its_workers() {
         drop(victim);
         assert_eq!(build.join().unwrap(), 1);
     });
-    let digest = |rows: &str| {
-        admin.sorted_on("compute_wh", &format!("SELECT COUNT(*), HASH_AGG(*) FROM ({rows})"))
-    };
-    assert_eq!(digest("SELECT * FROM d"), digest(query));
+    assert_eq!(admin.digest("SELECT * FROM d"), admin.digest(query));
 
     workers.clear();
     admin.run("DELETE FROM t WHERE k = 1");
     assert_eq!(admin.workers_in("ALTER DYNAMIC TABLE d REFRESH", "rows_changed"), 0);
-    assert_eq!((digest("SELECT * FROM d"), admin.workers()), (digest(query), 0));
+    assert_eq!((admin.digest("SELECT * FROM d"), admin.workers()), (admin.digest(query), 0));
 }
 
 #[test]
