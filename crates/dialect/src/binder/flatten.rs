@@ -270,3 +270,18 @@ pub fn follow(input: Typed, route: Typed) -> Typed {
         Ok(Arc::new(ends.collect::<LargeBinaryArray>()))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_entries_of_all_rows_count_towards_the_limit_of_a_batch() {
+        let input = VariantBuf::parse_json("[1, 2, 3]").unwrap();
+        let mut bytes = (1 << 30) - 1000;
+        let mut rows =
+            (0..100).map(|_| Walk::default().entries(Some(input.as_variant()), &mut bytes));
+        assert!(rows.next().unwrap().is_ok());
+        assert_eq!(rows.find_map(Result::err), Some(freshet_types::size::batch_too_large()));
+    }
+}

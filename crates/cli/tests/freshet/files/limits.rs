@@ -3,7 +3,8 @@
 use std::fs;
 use std::sync::Arc;
 
-use datafusion::arrow::array::Int64Array;
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::parquet::file::metadata::ParquetMetaDataReader;
 use freshet_syntax::Hints;
 
 use super::{Stage, assert_has, gzip, with_table};
@@ -126,9 +127,14 @@ fn list(id: u8, count: u64) -> Vec<u8> {
     [vec![(id << 4) | 9, 0xFC], varint(count)].concat()
 }
 
-/// An element of a schema, named `g`.
+/// An element of a schema, whose name has `length` letters.
+fn named(length: usize, children: u64) -> Vec<u8> {
+    [vec![0x48], varint(length as u64), vec![b'g'; length], next_integer(children), vec![0]]
+        .concat()
+}
+
 fn group(children: u64) -> Vec<u8> {
-    [b"\x48\x01g".to_vec(), next_integer(children), vec![0]].concat()
+    named(1, children)
 }
 
 #[test]
@@ -144,6 +150,10 @@ fn a_parquet_footer_is_not_taken_at_its_word() {
             ([list(2, 500_000), group(1).repeat(500_000)].concat(), "limit of 100 levels"),
             ([list(2, 2002), group(2001)].concat(), COLUMN_LIMIT),
             ([list(2, 2), group(1), group(many)].concat(), "it is damaged"),
+            (
+                [list(2, 200), named(MEBIBYTE, 199), group(0).repeat(199)].concat(),
+                "its schema is over",
+            ),
             (list(4, many), "more row groups than the limit of 32768"),
             (list(5, many), "it is damaged"),
         ] {
@@ -154,22 +164,38 @@ fn a_parquet_footer_is_not_taken_at_its_word() {
     });
 }
 
+/// The header of a page that takes `length` bytes with it: its type, its two sizes, and a struct of
+/// that `id` which starts with a count of values.
+fn page_header(length: u64, inflated: u64, id: u8, values: u64) -> Vec<u8> {
+    let storing = |stored| {
+        let sizes = [0, inflated, stored].map(next_integer).concat();
+        [sizes, vec![((id - 3) << 4) | 12], next_integer(values), vec![0, 0]].concat()
+    };
+    storing(length - storing(0).len() as u64)
+}
+
 #[test]
 fn a_parquet_page_is_not_taken_at_its_word() {
     with_table("v VARIANT", |mut stage| {
-        stage.put("f", vec![("n", Arc::new(Int64Array::from(vec![1, 2])))]);
-        let whole = fs::read(stage.folder.path().join("f")).unwrap();
-        // Its type, its two sizes, and a struct that starts with a count of values.
-        let header = |inflated: u64, id: u8, values: u64| {
-            let sizes = [0, inflated, 0].map(next_integer).concat();
-            [sizes, vec![((id - 3) << 4) | 12], next_integer(values), vec![0, 0]].concat()
-        };
-        for (header, limit) in [
-            (header(1 << 30, 5, 2), "a page is over the limit of 256 MiB"),
-            (header(16, 7, 1 << 30), "it is damaged"),
+        let (names, values) = (('a'..='i').map(String::from), Int64Array::from(vec![1, 2]));
+        let (names, values): (_, ArrayRef) = (Vec::from_iter(names), Arc::new(values));
+        stage.put("f", names.iter().map(|name| (name.as_str(), values.clone())).collect());
+        let path = stage.folder.path().join("f");
+        let whole = fs::read(&path).unwrap();
+        let metadata =
+            ParquetMetaDataReader::new().parse_and_finish(&fs::File::open(path).unwrap());
+        let chunks = metadata.unwrap().row_group(0).columns().to_vec();
+        for (inflated, id, values, limit) in [
+            (1 << 30, 5, 2, "a page is over the limit of 256 MiB"),
+            (16, 7, 1 << 30, "it is damaged"),
+            (256 << 20, 5, 2, "one page of each column together is over the limit of 2048 MiB"),
+            (32 << 20, 5, 2, "a row is over the limit of 128 MiB"),
         ] {
             let mut changed = whole.clone();
-            changed[4..4 + header.len()].copy_from_slice(&header);
+            for (start, length) in chunks.iter().map(|chunk| chunk.byte_range()) {
+                let header = page_header(length, inflated, id, values);
+                changed[start as usize..][..header.len()].copy_from_slice(&header);
+            }
             stage.write("f", changed);
             stage.assert_copy_refused("TYPE = PARQUET", limit);
         }
