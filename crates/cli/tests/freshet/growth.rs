@@ -2,14 +2,7 @@
 
 use freshet_base::Sizes;
 
-use crate::support::{Client, each, options, with_stack};
-
-/// `template` within itself, at its `{}`. `{n}` is the level.
-fn nested(template: &str, innermost: &str, depth: usize) -> String {
-    (0..depth).fold(innermost.to_owned(), |inner, n| {
-        template.replace("{n}", &n.to_string()).replace("{}", &inner)
-    })
-}
+use crate::support::{Client, each, nested, options, with_stack};
 
 #[test]
 fn what_multiplies_is_refused() {
@@ -28,6 +21,20 @@ fn what_multiplies_is_refused() {
         (format!("SELECT CASE {large} {} END FROM t", each("WHEN {n} THEN 1", 3000, " ")), parts),
         (format!("SELECT DECODE({large}, {}) FROM t", numbers(6000)), parts),
         (each("SELECT 1 AS c{n}", 2000, " UNION ALL BY NAME "), parts),
+        (
+            format!(
+                "SELECT {large} AS a, [{}], a::TEXT LIKE ANY ({}) FROM t",
+                each("a", 50, ",") + &format!("], [{}", each("a", 50, ",")).repeat(23),
+                each("'{n}'", 1200, ",")
+            ),
+            parts,
+        ),
+        (format!("SELECT [{}] FROM t", each("MAX(c1 + {n})", 20_001, ",")), "20000 aggregates"),
+        (
+            format!("SELECT [{}] FROM t", each("LAG({n}) OVER (ORDER BY c1)", 20_001, ",")),
+            "20000 agg",
+        ),
+        (format!("SELECT [{}] FROM t", each("GROUPING(c1 + {n})", 20_001, ",")), "20000 agg"),
         (format!("SELECT 1 FROM {}", each("t t{n}", 51, ",")), "50000 columns"),
         (
             format!("SELECT {} FROM t", each("RANK() OVER (ORDER BY c1 + {n})", 2001, ",")),

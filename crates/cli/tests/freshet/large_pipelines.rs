@@ -3,7 +3,9 @@
 
 use freshet_base::Sizes;
 
-use crate::support::{Client, INCREMENTAL, options, with_stack};
+use crate::support::{Client, INCREMENTAL, each, nested, options, with_stack};
+
+const ROWS: &str = "SELECT k, v FROM t";
 
 const CHANGES: [&str; 3] = [
     "INSERT INTO t VALUES (3, 40), (30, 1), (NULL, 3)",
@@ -19,19 +21,10 @@ fn client() -> Client {
     client
 }
 
-fn list(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
-    Vec::from_iter((1..=count).map(item)).join(separator)
-}
-
-/// `level` has `$` for the level below.
-fn nested(depth: usize, level: &str) -> String {
-    (0..depth).fold("SELECT k, v FROM t".to_owned(), |below, _| level.replace('$', &below))
-}
-
-/// As [`nested`], where each level has a name and so can be used twice.
+/// As [`nested`] over [`ROWS`], where each level has a name and so can be used twice.
 fn named_levels(depth: usize, level: &str) -> String {
-    let step = |n| format!(", l{n} AS ({})", level.replace('$', &format!("l{}", n - 1)));
-    format!("WITH l0 AS (SELECT k, v FROM t){} SELECT * FROM l{depth}", list(depth, "", step))
+    let step = format!(", l{{n}} AS ({})", level.replace("{}", "l{m}"));
+    format!("WITH l0 AS ({ROWS}){} SELECT * FROM l{depth}", each(&step, depth, ""))
 }
 
 /// Refreshes the table `d`, which must take a step and then equal `query`.
@@ -56,38 +49,34 @@ fn assert_follows(query: &str) {
 #[test]
 fn many_joins() {
     for (kind, count) in [("JOIN", 19), ("LEFT JOIN", 10), ("FULL JOIN", 10)] {
-        let join = |n| format!("{kind} t t{n} ON t{n}.v = t{}.v", n - 1);
-        assert_follows(&format!(
-            "SELECT t0.k, t{count}.k AS last FROM t t0 {}",
-            list(count, " ", join)
-        ));
+        let joins = each(&format!("{kind} t t{{n}} ON t{{n}}.v = t{{m}}.v"), count, " ");
+        assert_follows(&format!("SELECT t0.k, t{count}.k AS last FROM t t0 {joins}"));
     }
     for kind in ["LEFT", "FULL"] {
-        let level = format!("SELECT t.k, s.v FROM t {kind} JOIN ($) s ON s.k = t.v AND s.v > t.k");
-        assert_follows(&nested(10, &level));
+        let level =
+            format!("SELECT t.k, s.v FROM t {kind} JOIN ({{}}) s ON s.k = t.v AND s.v > t.k");
+        assert_follows(&nested(&level, ROWS, 10));
     }
 }
 
 #[test]
 fn many_columns() {
-    assert_follows(&format!("SELECT {} FROM t", list(100, ", ", |n| format!("v + {n} AS c{n}"))));
-    let calls = list(40, ", ", |n| format!("SUM(v + {n}) AS s{n}, MIN(v - {n}) AS m{n}"));
+    assert_follows(&format!("SELECT {} FROM t", each("v + {n} AS c{n}", 100, ", ")));
+    let calls = each("SUM(v + {n}) AS s{n}, MIN(v - {n}) AS m{n}", 40, ", ");
     assert_follows(&format!("SELECT k % 3 AS g, {calls} FROM t GROUP BY 1"));
 }
 
 #[test]
 fn more_distinct_arguments_than_one_pass_takes() {
-    let calls = list(20, ", ", |n| {
-        format!("COUNT(DISTINCT v % {n}) AS c{n}, SUM(DISTINCT NULLIF(k % {n}, 0)) AS s{n}")
-    });
+    let calls =
+        each("COUNT(DISTINCT v % {n}) AS c{n}, SUM(DISTINCT NULLIF(k % {n}, 0)) AS s{n}", 20, ", ");
     assert_follows(&format!("SELECT k % 3 AS g, {calls}, MEDIAN(v) AS m FROM t GROUP BY 1"));
     assert_follows(&format!("SELECT COUNT(*) AS n, {calls} FROM t WHERE k > 20"));
 }
 
 #[test]
 fn many_branches() {
-    let branch = |n| format!("SELECT k, v + {n} AS v FROM t WHERE k % 3 = {}", n % 3);
-    let union = list(50, " UNION ALL ", branch);
+    let union = each("SELECT k, v + {n} AS v FROM t WHERE k % 3 = {n} % 3", 50, " UNION ALL ");
     assert_follows(&format!(
         "SELECT k, SUM(u.v) AS v FROM ({union}) u JOIN t USING (k) GROUP BY k"
     ));
@@ -96,12 +85,12 @@ fn many_branches() {
 #[test]
 fn nested_subqueries() {
     for level in [
-        "SELECT k, MAX(v) + 1 AS v FROM ($) GROUP BY k",
-        "SELECT k, v FROM t WHERE k IN (SELECT k FROM ($))",
-        "SELECT k, v FROM t WHERE EXISTS (SELECT 1 FROM ($) s WHERE s.k = t.k)",
-        "SELECT k, v FROM t WHERE v < (SELECT MAX(v) FROM ($))",
+        "SELECT k, MAX(v) + 1 AS v FROM ({}) GROUP BY k",
+        "SELECT k, v FROM t WHERE k IN (SELECT k FROM ({}))",
+        "SELECT k, v FROM t WHERE EXISTS (SELECT 1 FROM ({}) s WHERE s.k = t.k)",
+        "SELECT k, v FROM t WHERE v < (SELECT MAX(v) FROM ({}))",
     ] {
-        assert_follows(&nested(9, level));
+        assert_follows(&nested(level, ROWS, 9));
     }
 }
 
@@ -186,7 +175,7 @@ fn the_last_of_many_refreshes_reads_as_much_as_the_first() {
 fn a_frozen_column_comes_through_levels_that_each_use_the_last_twice() {
     with_stack(|| {
         let mut client = client();
-        let query = named_levels(40, "SELECT k, v FROM $ UNION SELECT k, v FROM $");
+        let query = named_levels(40, "SELECT k, v FROM {} UNION SELECT k, v FROM {}");
         client
             .run(&format!("CREATE DYNAMIC TABLE d {INCREMENTAL} FROZEN WHERE (k < 2) AS {query}"));
         client.run("DELETE FROM t");
@@ -198,7 +187,7 @@ fn a_frozen_column_comes_through_levels_that_each_use_the_last_twice() {
 fn a_stream_follows_levels_that_each_use_the_last_twice() {
     with_stack(|| {
         let mut client = client();
-        let query = named_levels(20, "SELECT a.k, b.v FROM $ a JOIN $ b ON a.k = b.k");
+        let query = named_levels(20, "SELECT a.k, b.v FROM {} a JOIN {} b ON a.k = b.k");
         client.run(&format!("CREATE VIEW deep AS {query}"));
         client.run("CREATE STREAM s ON VIEW deep");
         client.run("UPDATE t SET v = 9 WHERE k = 1");
@@ -213,9 +202,7 @@ fn a_stream_follows_levels_that_each_use_the_last_twice() {
 fn a_frozen_region_that_is_a_long_list_grows_without_a_rebuild() {
     with_stack(|| {
         let mut client = client();
-        let region = |count| {
-            format!("FROZEN WHERE (k IN ({}))", list(count, ", ", |n| (100 + n).to_string()))
-        };
+        let region = |count| format!("FROZEN WHERE (k IN ({}))", each("100{n}", count, ", "));
         let query = "SELECT * FROM t";
         client.run(&format!("CREATE DYNAMIC TABLE d {INCREMENTAL} {} AS {query}", region(5000)));
         client.run(&format!("ALTER DYNAMIC TABLE d SET {}", region(5001)));

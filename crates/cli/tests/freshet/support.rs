@@ -67,6 +67,13 @@ pub fn each(template: &str, count: usize, between: &str) -> String {
     Vec::from_iter((1..=count).map(part)).join(between)
 }
 
+/// `template` within itself, at its `{}`. `{n}` is the level.
+pub fn nested(template: &str, innermost: &str, depth: usize) -> String {
+    (0..depth).fold(innermost.to_owned(), |inner, n| {
+        template.replace("{n}", &n.to_string()).replace("{}", &inner)
+    })
+}
+
 pub struct Client(pub Session);
 
 impl Client {

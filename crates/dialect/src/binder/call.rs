@@ -7,15 +7,14 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, SortExpr};
 use freshet_base::{Code, Error, Name, Result};
-use freshet_execute::plan;
 use freshet_syntax::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, NullTreatment,
     SelectItem, SelectItemQualifiedWildcardKind,
 };
 use freshet_syntax::{name_of, object_name_of};
 
-use super::limits::check_calls;
-use super::scope::{Block, SetAside};
+pub(super) use self::over::windows_in_order;
+use super::scope::Block;
 use super::{Binder, refuse, unsupported};
 use crate::Dependence;
 use crate::functions::aggregate::{self, Aggregation, Basic, SortKey};
@@ -101,7 +100,7 @@ impl Binder<'_> {
         self.dependences
             .extend(window.counts_rows.then(|| (Name::exact(&name), Dependence::Chance)));
         let place = &mut |bound| match over {
-            None => Ok(self.place_row_counter(bound, block)),
+            None => self.place_row_counter(bound, block),
             Some(over) => self.place_window(&name, bound, over, block),
         };
         window.bind(Windowing { call, ignore_nulls, place })
@@ -165,25 +164,11 @@ impl Binder<'_> {
 
     pub(super) fn place_aggregate(&mut self, basic: Basic, block: &mut Block) -> Result<Typed> {
         let Basic { function, argument, distinct, returns } = basic;
-        check_calls(block.aggregates.len() + 1)?;
         block.forbid_calls(&argument, "the argument of an aggregate")?;
         let call =
             AggregateFunction::new_udf(function, vec![argument], distinct, None, Vec::new(), None);
-        Ok(Typed::new(
-            self.set_aside(Expr::AggregateFunction(call), &mut block.aggregates),
-            returns,
-        ))
-    }
-
-    /// The column that `call` will have. Equal calls share one.
-    fn set_aside(&mut self, call: Expr, calls: &mut Vec<SetAside>) -> Expr {
-        if let Some(same) = calls.iter().find(|earlier| earlier.call == call && !call.is_volatile())
-        {
-            return plan::column(&same.column);
-        }
-        let column = self.fresh_name();
-        calls.push(SetAside { column: column.clone(), call });
-        plan::column(column)
+        let column = self.set_aside(Expr::AggregateFunction(call), &mut block.aggregates)?;
+        Ok(Typed::new(column, returns))
     }
 }
 

@@ -6,7 +6,6 @@ use freshet_execute::plan::connect;
 use freshet_syntax::ast::{self, BinaryOperator, CastKind, UnaryOperator, Value};
 use freshet_types::{OnFailure, SqlType};
 
-use super::limits::check_size;
 use super::predicate::comparison_operator;
 use super::scope::Block;
 use super::{Binder, unsupported};
@@ -29,10 +28,7 @@ impl Binder<'_> {
                 | ast::Expr::BinaryOp { op: BinaryOperator::Custom(_), .. }
         );
         if repeats {
-            self.parts = check_size(&bound.expr, parts_before)?;
-        }
-        if matches!(expr, ast::Expr::Identifier(_)) {
-            self.count_uses(&bound.expr, 1)?;
+            self.count_whole(&bound.expr, parts_before)?;
         }
         // In a column, RANDOM() has one value for a row however often an alias or a CASE repeats it.
         let is_call = matches!(expr, ast::Expr::Function(_) | ast::Expr::CompoundIdentifier(_));

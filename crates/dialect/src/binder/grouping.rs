@@ -13,7 +13,8 @@ use freshet_types::SqlType;
 use super::from::one_row;
 use super::limits::{check_list, check_sets};
 use super::query::by_position;
-use super::scope::{Block, Offered, SetAside};
+use super::scope::{Block, Offered};
+use super::set_aside::{Calls, SetAside};
 use super::subquery::Pending;
 use super::{Binder, unsupported};
 use crate::typed::Typed;
@@ -24,19 +25,6 @@ pub struct Grouping {
     keys: Vec<(Expr, Expr)>,
     /// The columns of the input that are gone.
     lost: HashSet<Column>,
-}
-
-/// A call of GROUPING, and the column that it will have.
-#[derive(Debug)]
-pub struct GroupingCall {
-    column: String,
-    keys: Vec<Expr>,
-}
-
-impl GroupingCall {
-    pub fn is_in(&self, expr: &Expr) -> bool {
-        expr.column_refs().iter().any(|used| used.name == self.column)
-    }
 }
 
 impl Binder<'_> {
@@ -118,22 +106,18 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn grouping_call(&mut self, keys: Vec<Typed>, block: &mut Block) -> Typed {
-        let column = self.fresh_name();
-        block.groupings.push(GroupingCall {
-            column: column.clone(),
-            keys: keys.into_iter().map(|key| key.expr).collect(),
-        });
-        Typed::new(plan::column(column), SqlType::Integer)
+    pub(super) fn grouping_call(&mut self, keys: Vec<Typed>, block: &mut Block) -> Result<Typed> {
+        let keys = keys.into_iter().map(|key| key.expr).collect();
+        Ok(Typed::new(self.share_call(keys, &mut block.groupings)?, SqlType::Integer))
     }
 
     pub(super) fn group(
         &mut self,
         input: LogicalPlan,
         keys: Vec<Expr>,
-        aggregates: Vec<SetAside>,
+        aggregates: Calls,
     ) -> Result<(LogicalPlan, Grouping)> {
-        self.group_sets(input, &[keys], aggregates, &[])
+        self.group_sets(input, &[keys], aggregates, Calls::default())
     }
 
     /// The aggregate nodes see only columns and literals: the rest is computed below them.
@@ -141,8 +125,8 @@ impl Binder<'_> {
         &mut self,
         input: LogicalPlan,
         sets: &[Vec<Expr>],
-        aggregates: Vec<SetAside>,
-        groupings: &[GroupingCall],
+        aggregates: Calls,
+        groupings: Calls<Vec<Expr>>,
     ) -> Result<(LogicalPlan, Grouping)> {
         let mut grouping =
             Grouping { keys: Vec::new(), lost: input.schema().columns().into_iter().collect() };
@@ -162,7 +146,7 @@ impl Binder<'_> {
             }
         }
         let mut calls = Vec::new();
-        for SetAside { column, call } in aggregates {
+        for SetAside { column, call } in aggregates.into_list() {
             let call = call.map_children(|mut argument| {
                 computed.extend(
                     argument.as_literal().is_none().then(|| self.give_column(&mut argument)),
@@ -174,7 +158,8 @@ impl Binder<'_> {
         let input =
             plan::project(self.with_subqueries(input, &Vec::from_iter(&computed))?, computed)?;
         let input = if sets.len() > 1 { share(input)? } else { input };
-        let branches = sets.iter().map(|set| grouping.branch(&input, set, &calls, groupings));
+        let groupings = groupings.into_list();
+        let branches = sets.iter().map(|set| grouping.branch(&input, set, &calls, &groupings));
         Ok((plan::union_all(branches.collect::<Result<_>>()?)?, grouping))
     }
 
@@ -237,7 +222,7 @@ impl Grouping {
         input: &LogicalPlan,
         set: &[Expr],
         calls: &[Expr],
-        groupings: &[GroupingCall],
+        groupings: &[SetAside<Vec<Expr>>],
     ) -> Result<LogicalPlan> {
         let own =
             self.keys.iter().filter(|(key, _)| set.contains(key)).map(|(_, column)| column.clone());
@@ -261,7 +246,7 @@ impl Grouping {
             columns.push(if own.contains(column) { column.clone() } else { null()? });
         }
         columns.extend(plan::columns_of(&groups).split_off(own.len()));
-        for GroupingCall { column, keys } in groupings {
+        for SetAside { column, call: keys } in groupings {
             if keys.len() > 62 || keys.iter().any(|key| self.column_of(key).is_none()) {
                 return Err(Error::compilation(
                     Code::NOT_GROUPED,

@@ -25,8 +25,20 @@ const MAX_PIVOT_VALUES: usize = 1000;
 impl Binder<'_> {
     /// Accounts for `parts` that the plan gets and the text does not have. Ask before making them.
     pub(super) fn count_copies(&mut self, parts: usize) -> Result<()> {
-        self.copies = self.copies.saturating_add(parts);
-        check(self.copies, MAX_STATEMENT_PARTS, "The statement grows larger", PARTS)
+        self.grow_to(self.parts.saturating_add(parts))
+    }
+
+    /// Accounts for `expr`, ahead of which the statement had `before` parts. What was counted since
+    /// is within it, and does not count twice.
+    pub(super) fn count_whole(&mut self, expr: &Expr, before: usize) -> Result<()> {
+        let parts = freshet_execute::size(expr);
+        check(parts, MAX_EXPRESSION_PARTS, "An expression grows larger", PARTS)?;
+        self.grow_to(self.parts.max(before + parts))
+    }
+
+    fn grow_to(&mut self, parts: usize) -> Result<()> {
+        self.parts = parts;
+        check(parts, MAX_STATEMENT_PARTS, "The statement grows larger", PARTS)
     }
 
     /// For an operand that is written once and used `times`. A plain column is free.
@@ -63,14 +75,6 @@ pub fn check_height(plan: &LogicalPlan) -> Result<()> {
 
 pub fn check_steps(steps: usize) -> Result<()> {
     check(steps, MAX_HEIGHT, "The query has a longer chain", "steps that build on each other")
-}
-
-/// Returns the parts of the statement so far, of which it had `before` ahead of `expr`.
-pub fn check_size(expr: &Expr, before: usize) -> Result<usize> {
-    let parts = freshet_execute::size(expr);
-    check(parts, MAX_EXPRESSION_PARTS, "An expression grows larger", PARTS)?;
-    check(before + parts, MAX_STATEMENT_PARTS, "The statement grows larger", PARTS)?;
-    Ok(before + parts)
 }
 
 pub fn check_list(length: usize, clause: &str) -> Result<()> {

@@ -22,6 +22,7 @@ mod query;
 mod scope;
 mod select;
 mod select_list;
+mod set_aside;
 mod set_operation;
 mod special_forms;
 pub(crate) mod subquery;
@@ -67,10 +68,8 @@ pub struct Binder<'a> {
     depth: usize,
     /// How often the text of a view or a function has been bound.
     expansions: usize,
-    /// Of the expressions that can outgrow their text.
+    /// Of the expressions that can outgrow their text, with their copies anywhere in the plan.
     parts: usize,
-    /// The parts that have been copied, wherever in the plan they have gone.
-    copies: usize,
     /// How often the text at hand is bound, for the PIVOTs and recursions around it.
     repetitions: usize,
 }
@@ -110,7 +109,6 @@ impl<'a> Binder<'a> {
             depth: 0,
             expansions: 0,
             parts: 0,
-            copies: 0,
             repetitions: 1,
         }
     }

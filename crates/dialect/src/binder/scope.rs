@@ -1,10 +1,12 @@
 //! What the names in an expression can mean.
 
+use std::collections::HashMap;
+
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::{Code, Error, Name, Result};
 use freshet_syntax::ast;
 
-use super::grouping::GroupingCall;
+use super::set_aside::Calls;
 use crate::typed::Typed;
 
 /// A column of a select list, or of a query's result.
@@ -56,19 +58,14 @@ pub struct Block {
     pub columns: Vec<Offered>,
     /// The select list so far. A column of the same name comes first.
     pub aliases: Vec<Item>,
-    pub aggregates: Vec<SetAside>,
-    pub windows: Vec<SetAside>,
-    pub groupings: Vec<GroupingCall>,
+    pub aggregates: Calls,
+    pub windows: Calls,
+    /// The keys of each GROUPING.
+    pub groupings: Calls<Vec<Expr>>,
     /// From the WINDOW clause. None refers to another.
-    pub named_windows: Vec<(Name, ast::WindowSpec)>,
+    pub named_windows: HashMap<Name, ast::WindowSpec>,
     /// It is a SELECT, so a plan will compute what its expressions leave pending.
     pub is_select: bool,
-}
-
-#[derive(Debug)]
-pub struct SetAside {
-    pub column: String,
-    pub call: Expr,
 }
 
 impl Block {
@@ -92,11 +89,11 @@ impl Block {
     }
 
     pub fn has_aggregate(&self, expr: &Expr) -> bool {
-        mentions(expr, &self.aggregates) || self.groupings.iter().any(|call| call.is_in(expr))
+        self.aggregates.any_in(expr) || self.groupings.any_in(expr)
     }
 
     pub fn has_window(&self, expr: &Expr) -> bool {
-        mentions(expr, &self.windows)
+        self.windows.any_in(expr)
     }
 
     pub fn forbid_windows(&self, expr: &Expr, place: &str) -> Result<()> {
@@ -112,11 +109,6 @@ impl Block {
             Ok(())
         }
     }
-}
-
-pub fn mentions(expr: &Expr, calls: &[SetAside]) -> bool {
-    !calls.is_empty()
-        && expr.column_refs().iter().any(|used| calls.iter().any(|call| call.column == used.name))
 }
 
 /// The column of that name or, for a name such as `$2`, at that position.

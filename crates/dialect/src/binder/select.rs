@@ -8,9 +8,11 @@ use freshet_base::{Code, Error, Result};
 use freshet_execute::plan;
 use freshet_syntax::ast;
 
+use super::call::windows_in_order;
 use super::limits::check_steps;
 use super::query::Tail;
-use super::scope::{Block, Relation, SetAside};
+use super::scope::{Block, Relation};
+use super::set_aside::{Calls, SetAside};
 use super::table_function::highest_position;
 use super::{Binder, refuse, unsupported};
 
@@ -53,10 +55,11 @@ impl Binder<'_> {
             return Err(Error::compilation(Code::MISPLACED_CALL, message));
         }
 
-        let Block { columns, aliases: mut items, aggregates, mut windows, groupings, .. } = block;
+        let Block { columns, aliases: mut items, aggregates, windows, groupings, .. } = block;
+        let mut windows = windows_in_order(windows);
         input = self.filter(input, filter)?;
         if sets != [[]] || !aggregates.is_empty() || !groupings.is_empty() {
-            let grouped = self.group_sets(input, &sets, aggregates, &groupings)?;
+            let grouped = self.group_sets(input, &sets, aggregates, groupings)?;
             let later = (items.iter_mut().map(|item| &mut item.value.expr))
                 .chain(sort_keys.iter_mut().map(|key| &mut key.expr))
                 .chain(windows.iter_mut().map(|window| &mut window.call))
@@ -76,7 +79,7 @@ impl Binder<'_> {
         input = self.filter(add_windows(input, windows)?, qualify)?;
         if select.distinct == Some(ast::Distinct::Distinct) {
             let keys = items.iter().map(|item| item.value.expr.clone()).collect();
-            let grouped = self.group(input, keys, Vec::new())?;
+            let grouped = self.group(input, keys, Calls::default())?;
             let later = (items.iter_mut().map(|item| &mut item.value.expr))
                 .chain(sort_keys.iter_mut().map(|key| &mut key.expr));
             self.regroup(

@@ -62,7 +62,7 @@ impl Binder<'_> {
             }
             ("GROUPING" | "GROUPING_ID", [_, ..]) => {
                 let keys = self.plain_arguments(written, block)?;
-                Ok(self.grouping_call(keys, block))
+                self.grouping_call(keys, block)
             }
             (
                 name @ ("OBJECT_CONSTRUCT" | "OBJECT_CONSTRUCT_KEEP_NULL" | "ARRAY_CONSTRUCT"),

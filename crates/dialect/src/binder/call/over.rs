@@ -9,8 +9,8 @@ use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameU
 use freshet_base::{Code, Error, Result};
 use freshet_syntax::{ast, name_of};
 
-use crate::binder::limits::check_calls;
-use crate::binder::scope::{Block, SetAside, mentions};
+use crate::binder::scope::Block;
+use crate::binder::set_aside::{Calls, SetAside};
 use crate::binder::{Binder, refuse};
 use crate::functions::window::{Kind, WindowCall};
 use crate::typed::Typed;
@@ -60,23 +60,32 @@ impl Binder<'_> {
         }
         (call.params.window_frame, call.params.distinct) = (frame, bound.distinct);
 
-        check_calls(block.windows.len() + 1)?;
         allow_inner_calls(&mut call, bound.kind, block)?;
-        let column = self.set_aside(call.into(), &mut block.windows);
+        let column = self.set_aside(call.into(), &mut block.windows)?;
         let signed =
             if bound.kind == Kind::Rank { cast(column, bound.returns.to_arrow()) } else { column };
         Ok(Typed::new(signed, bound.returns))
     }
 
     /// It goes first and in a partitioning of its own, so that other windows may use its result.
-    pub(super) fn place_row_counter(&mut self, bound: WindowCall, block: &mut Block) -> Typed {
+    pub(super) fn place_row_counter(
+        &mut self,
+        bound: WindowCall,
+        block: &mut Block,
+    ) -> Result<Typed> {
         let mut call = WindowFunction::new(bound.function, bound.arguments);
         call.params.partition_by = counter_partitioning();
         call.params.window_frame = WindowFrame::new(Some(true));
-        let column = self.set_aside(call.into(), &mut block.windows);
-        block.windows.sort_by_key(|window| !is_row_counter(window));
-        Typed::new(cast(column, bound.returns.to_arrow()), bound.returns)
+        let column = self.set_aside(call.into(), &mut block.windows)?;
+        Ok(Typed::new(cast(column, bound.returns.to_arrow()), bound.returns))
     }
+}
+
+/// The window calls in an order in which they can be computed.
+pub fn windows_in_order(windows: Calls) -> Vec<SetAside> {
+    let mut windows = windows.into_list();
+    windows.sort_by_cached_key(|window| !is_row_counter(window));
+    windows
 }
 
 impl Block {
@@ -94,7 +103,7 @@ impl Block {
                 format!("Window {} is defined twice.", name_of(name)),
             ));
         }
-        self.named_windows.push((name_of(name), window));
+        self.named_windows.insert(name_of(name), window);
         Ok(())
     }
 
@@ -120,8 +129,7 @@ impl Block {
 
     fn named_window(&self, name: &ast::Ident) -> Result<&ast::WindowSpec> {
         let name = name_of(name);
-        let found = self.named_windows.iter().find(|(known, _)| *known == name);
-        found.map(|(_, window)| window).ok_or_else(|| {
+        self.named_windows.get(&name).ok_or_else(|| {
             Error::compilation(Code::INVALID_IDENTIFIER, format!("Window {name} is not defined."))
         })
     }
@@ -130,9 +138,8 @@ impl Block {
 /// Refuses the window calls within `call`, except a row counter and those that its kind allows.
 fn allow_inner_calls(call: &mut WindowFunction, kind: Kind, block: &Block) -> Result<()> {
     let whole = Expr::from(call.clone());
-    let used = |inner: &&SetAside| mentions(&whole, std::slice::from_ref(inner));
     let mut inner_calls =
-        block.windows.iter().filter(|inner| !is_row_counter(inner)).filter(used).peekable();
+        block.windows.used_by(&whole).filter(|inner| !is_row_counter(inner)).peekable();
     if inner_calls.peek().is_none() {
         return Ok(());
     }
