@@ -13,6 +13,7 @@ mod literals;
 mod optimizer;
 mod ordering;
 pub mod plan;
+mod projections;
 mod pruning;
 mod pushdown;
 mod shared;
@@ -29,7 +30,7 @@ use freshet_base::Error;
 pub use optimizer::normalize;
 pub use pruning::RangeTest;
 pub use pushdown::size;
-pub use shared::{Shared, share};
+pub use shared::{Shared, share, unshared_operators};
 pub use workers::{Share, Workers};
 
 /// Wraps one of our errors for its way through DataFusion. `?` unwraps it again.

@@ -7,6 +7,7 @@
 //!   AND and OR, which evaluate the branch that was not taken.
 //! - `PushDownFilter` moves `WHERE FALSE` below an aggregate without keys.
 //! - `EliminateCrossJoin` gives a whole chain of joins the null-safety of the topmost.
+//! - `OptimizeProjections` drops the second of two equal steps, unless [`TidyProjections`] runs it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -19,13 +20,13 @@ use datafusion::logical_expr::{
     Case, ColumnarValue, Expr, Join, LogicalPlan, Volatility, create_udf, lit,
 };
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
 use freshet_base::{Code, Error, Result};
 
 use crate::asof::AsOf;
 use crate::literals::check_large_literals;
+use crate::projections::TidyProjections;
 use crate::pushdown::push_filters;
 use crate::sort_keys::pack_long_orders;
 use crate::stages::in_stages;
@@ -36,7 +37,7 @@ const MAX_RECURSIVE_BATCHES: u32 = 20_000;
 /// Moves filters towards the scans, orders joins and drops unused columns. The keys of a join stay
 /// in its condition.
 pub fn normalize(plan: LogicalPlan) -> Result<LogicalPlan> {
-    apply(push_filters(plan)?, vec![Arc::new(OptimizeProjections::new())])
+    apply(push_filters(plan)?, vec![Arc::new(TidyProjections)])
 }
 
 pub(crate) fn prepare(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -14,9 +14,11 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
-/// DataFusion's rules, with this one before the last, which checks the plan.
+/// DataFusion's rules, with this one before the last, which checks the plan. Filters are in place
+/// already. Its own pushdown would write them out through any number of projections.
 pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     rules.insert(rules.len() - 1, Arc::new(RestoreOrder));
     rules
 }

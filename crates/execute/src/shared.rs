@@ -47,12 +47,7 @@ pub struct Shared {
 
 /// A plan with the same rows and column names that is cheap to repeat.
 pub fn share(node: LogicalPlan) -> Result<LogicalPlan> {
-    let mut operators = 0;
-    node.apply(|part| {
-        operators += usize::from(!matches!(part, LogicalPlan::Projection(_)));
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if operators <= MAX_REPEATED_OPERATORS {
+    if operators_in(&node)? <= MAX_REPEATED_OPERATORS {
         return Ok(node);
     }
     if !can_run_alone(&node)? {
@@ -60,6 +55,20 @@ pub fn share(node: LogicalPlan) -> Result<LogicalPlan> {
         return Ok(node.map_children(each)?.data);
     }
     Shared::behind_scan(node)
+}
+
+/// The operators of a plan from [`share`] that is still large, for it cannot run alone. Else none.
+pub fn unshared_operators(node: &LogicalPlan) -> Result<usize> {
+    operators_in(node).map(|count| if count > MAX_REPEATED_OPERATORS { count } else { 0 })
+}
+
+fn operators_in(node: &LogicalPlan) -> Result<usize> {
+    let mut operators = 0;
+    node.apply(|part| {
+        operators += usize::from(!matches!(part, LogicalPlan::Projection(_)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(operators)
 }
 
 pub(crate) fn can_run_alone(node: &LogicalPlan) -> Result<bool> {

@@ -95,6 +95,26 @@ fn nested_subqueries() {
 }
 
 #[test]
+fn each_of_several_equal_steps_is_taken() {
+    for step in [
+        "SELECT k, v + v AS v FROM ({})",
+        "SELECT k + v AS k, k - v AS v FROM ({})",
+        "SELECT k, IFF(v > 0, v - 1, v) AS v FROM ({})",
+        "SELECT v AS k, k AS v FROM ({})",
+        "SELECT k, v * v AS v FROM ({}) WHERE k < 5",
+    ] {
+        (2..=3).for_each(|depth| assert_follows(&nested(step, ROWS, depth)));
+    }
+}
+
+#[test]
+fn a_filter_is_not_written_out_through_steps_that_use_their_column_twice() {
+    let steps = nested("SELECT k, IFF(v > 9, 9, v) AS v FROM ({})", ROWS, 40);
+    assert_follows(&format!("{steps} WHERE v > 1"));
+    assert_follows(&nested("SELECT k, v + v AS v FROM ({}) WHERE v IS NOT NULL", ROWS, 40));
+}
+
+#[test]
 fn a_chain_of_diamonds() {
     with_stack(|| {
         let (mut client, mut below) = (client(), "t".to_owned());

@@ -24,6 +24,7 @@ const CONDITIONS: [&str; 6] =
 const OPERATORS: &[&str] = &[
     // Filters, projections and unions.
     "SELECT {k|n|COALESCE(k, 0)|k + 1} AS k, n, {t|LOWER(t)} AS t, m, f FROM $l l WHERE {n > 1|k <> 2|t IS NULL OR f > 0|TRUE}",
+    "SELECT {k + k|n} AS k, {n|k} AS n, t, m, f FROM (SELECT {k + k|n} AS k, {n|k} AS n, t, m, f FROM $l l)",
     "SELECT * FROM $l l UNION ALL SELECT {k|7} AS k, n, t, m, f FROM $r r",
     "SELECT * FROM $l l WHERE {n >= DAY(CURRENT_DATE()) % 4|DATEADD(day, n, '2026-01-05 12:00'::TIMESTAMP_LTZ) > CURRENT_TIMESTAMP()}{| AND k <> 1| OR k = 1}",
     // Joins.
