@@ -12,13 +12,13 @@ use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use datafusion::prelude::SessionConfig;
 use freshet_base::{Code, Error, ErrorKind, Interrupt, Result, STACK_BYTES};
 use futures::StreamExt;
-use futures::stream::{AbortHandle, Abortable, abortable};
+use futures::stream::{AbortHandle, Abortable, SelectAll, abortable};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
@@ -202,30 +202,39 @@ impl Executor {
             let _inside = self.runtime.enter();
             execute_stream_partitioned(physical, session.task_ctx()).map_err(classify)?
         };
+        let count = streams.len().min(2 * session.config().target_partitions()).max(1);
+        let mut shares = Vec::from_iter((0..count).map(|_| SelectAll::new()));
+        // A union has the partitions of all its branches, so a thread may have to take several.
+        for (partition, stream) in streams.into_iter().enumerate() {
+            shares[partition % count].push(stream.map(move |batch| (partition, batch)));
+        }
         // Once one partition has failed, the others may be waiting for it for good.
-        let (mut streams, aborts): (Vec<_>, Vec<_>) = streams.into_iter().map(abortable).unzip();
-        let drain = |partition, mut stream: Abortable<SendableRecordBatchStream>| {
+        let (mut shares, aborts): (Vec<_>, Vec<_>) = shares.into_iter().map(abortable).unzip();
+        let drain = |mut share: Abortable<SelectAll<_>>| {
             let pump = || loop {
                 self.interrupt.check()?;
-                match self
-                    .runtime
-                    .block_on(async { timeout(Interrupt::INTERVAL, stream.next()).await })
-                {
-                    Ok(Some(batch)) => accept(partition, batch.map_err(classify)?)?,
+                let next = async { timeout(Interrupt::INTERVAL, share.next()).await };
+                match self.runtime.block_on(next) {
+                    Ok(Some((partition, batch))) => {
+                        accept(partition, Result::map_err(batch, classify)?)?
+                    }
                     Ok(None) => return Ok(()),
                     Err(_still_working) => {}
                 }
             };
             Error::catch_panic(pump).inspect_err(|_| aborts.iter().for_each(AbortHandle::abort))
         };
-        let others = streams.split_off(streams.len().min(1));
+        let others = shares.split_off(1);
         thread::scope(|scope| {
-            let spawn = |(stream, partition)| {
+            let spawn = |share| {
                 let builder = thread::Builder::new().stack_size(STACK_BYTES);
-                builder.spawn_scoped(scope, move || drain(partition, stream))
+                builder.spawn_scoped(scope, move || drain(share)).map_err(|error| {
+                    aborts.iter().for_each(AbortHandle::abort);
+                    Error::new(Code::OUT_OF_MEMORY, format!("A thread cannot be started: {error}"))
+                })
             };
-            let others = others.into_iter().zip(1..).map(spawn).collect::<Result<Vec<_>, _>>()?;
-            streams.into_iter().try_for_each(|stream| drain(0, stream))?;
+            let others = others.into_iter().map(spawn).collect::<Result<Vec<_>>>()?;
+            shares.into_iter().try_for_each(drain)?;
             let join = |other: thread::ScopedJoinHandle<_>| {
                 other.join().map_err(|panic| Error::from_panic(&*panic))?
             };
