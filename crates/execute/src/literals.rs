@@ -17,7 +17,9 @@ const LARGE_BYTES: usize = 64 << 10;
 /// The arguments of kernels stay as they are: those take large ones a few rows at a time.
 pub fn check_large_literals(expr: Expr) -> Result<Transformed<Expr>> {
     let within = expr.transform_up(|part| match part {
-        Expr::Alias(_) | Expr::Case(_) | Expr::AggregateFunction(_) => part.map_children(checked),
+        Expr::Alias(_) | Expr::Case(_) | Expr::TryCast(_) | Expr::AggregateFunction(_) => {
+            part.map_children(checked)
+        }
         // Its further arguments are settings, which must stay literals.
         Expr::WindowFunction(mut call) if call.params.args.first().is_some_and(is_large) => {
             call.params.args[0] = checked(std::mem::take(&mut call.params.args[0]))?.data;

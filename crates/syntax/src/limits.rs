@@ -50,13 +50,17 @@ struct Level {
 pub fn check_shape(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut level, mut around) = (Level::default(), Vec::new());
     let (mut table_expressions, mut negations, mut is_key) = (0, 0, false);
+    let mut previous = &Token::EOF;
     for token in tokens.iter().map(|it| &it.token) {
         let keyword = match token {
             Token::Whitespace(_) => continue,
             Token::Word(word) if !is_key => word.keyword,
             _ => Keyword::NoKeyword,
         };
-        is_key = matches!(token, Token::Colon | Token::Period);
+        // After the colon of `{'a': ...}` comes a value, and after any other the key of a path.
+        is_key = matches!(token, Token::Colon | Token::Period)
+            && !matches!(previous, Token::SingleQuotedString(_));
+        previous = token;
         negations = if keyword == Keyword::NOT { negations + 1 } else { 0 };
         level.chain += 1;
         match (token, keyword) {

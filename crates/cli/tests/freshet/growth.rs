@@ -10,7 +10,19 @@ fn what_multiplies_is_refused() {
     let pivot = "(SELECT 1 FROM t PIVOT (SUM({}) FOR c1 IN (1, 2, 3)))";
     let (large, parts) = (format!("COALESCE({})", each("c1", 1000, ",")), "2000000 parts");
     let numbers = |count| each("{n}", count, ",");
+    let doubling = each(", w{n} AS (SELECT MAX(x.a) a FROM w{m} x JOIN w{m} y USING (a))", 30, "");
     let cases = [
+        (
+            format!("SELECT (WITH w0 AS (SELECT c1 a){doubling} SELECT a FROM w30) FROM t"),
+            "1000 steps",
+        ),
+        (
+            format!(
+                "WITH r (a) AS (SELECT 1 UNION ALL (WITH w0 AS (SELECT a FROM r){doubling} \
+                 SELECT a FROM w30)) SELECT * FROM r"
+            ),
+            "1000 steps",
+        ),
         (nested(recursion, "SELECT 1", 30), "10000 times"),
         (format!("SELECT {}", nested(pivot, "c2", 20)), "10000 times"),
         (format!("SELECT * FROM t PIVOT (SUM(c2) FOR c1 IN ({}))", numbers(5001)), "5000 columns"),

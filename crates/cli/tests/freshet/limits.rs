@@ -3,7 +3,7 @@
 
 use freshet_base::Sizes;
 
-use crate::support::{Client, INCREMENTAL, each, options, with_stack};
+use crate::support::{Client, INCREMENTAL, each, nested, options, with_stack};
 
 fn with_table(test: impl FnOnce(&mut Client) + Send) {
     with_stack(|| {
@@ -51,6 +51,33 @@ fn sql_may_nest_256_deep() {
         assert_eq!(client.run(&nest("SELECT * FROM (", "SELECT 1", ")", 256)), ["1"]);
         refuses(client, &nest("(", "SELECT 1", ")", 100_000), "limit of 256 levels");
         refuses(client, &format!("SELECT {}1", "- ".repeat(5000)), "limit of 256 levels");
+    });
+}
+
+/// It times nothing: a walk that doubled with each level would never end.
+#[test]
+fn conditions_may_nest_in_each_of_their_parts() {
+    with_table(|client| {
+        for (level, sum) in [
+            ("1 + IFF(id > 0, {}, 0)", "126"),
+            ("1 + IFF({} > 0, id, 0)", "9"),
+            ("1 + IFF({} < 0, NULL, id)", "9"),
+            ("id + IFF({} > 0, 1, 0)", "9"),
+            ("1 + NVL2({}, id, 0)", "9"),
+            ("1 + IFF(id < 0, id, {})", "126"),
+            ("1 + CASE WHEN id < 0 THEN 0 WHEN {} > 0 THEN id END", "9"),
+        ] {
+            assert_eq!(
+                client.run(&format!("SELECT SUM({}) FROM t", nested(level, "id", 40))),
+                [sum]
+            );
+            let step = format!("SELECT id, {} AS x FROM ({{}})", level.replace("{}", "x"));
+            let steps = nested(&step, "SELECT id, id AS x FROM t", 40);
+            client.run(&format!("CREATE OR REPLACE DYNAMIC TABLE d {INCREMENTAL} AS {steps}"));
+            assert_eq!(client.run("SELECT SUM(x) FROM d"), [sum]);
+        }
+        let in_objects = nested("{'a': CASE WHEN TRUE THEN {} END}", "NULL", 129);
+        refuses(client, &format!("SELECT {in_objects}"), "limit of 256 levels");
     });
 }
 

@@ -9,7 +9,7 @@ use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use freshet_base::{Code, Error, Name, Result};
-use freshet_execute::{plan, share};
+use freshet_execute::{plan, share, unshared_operators};
 use freshet_syntax::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use freshet_syntax::{name_of, object_name_of};
 use freshet_types::decimal::MAX_PRECISION;
@@ -17,6 +17,7 @@ use freshet_types::{Column, SqlType, batch_of};
 
 use super::decorrelate::outer_references;
 use super::from::rename_columns;
+use super::limits::check_repeated_steps;
 use super::query::bare_body;
 use super::scope::{Item, Relation};
 use super::subquery::wrong_width;
@@ -60,7 +61,10 @@ impl Binder<'_> {
                 .any(|(_, on)| *on == Dependence::Chance);
             match uses.get(&name) {
                 Some(2..) if by_chance => relation = self.run_once(relation)?,
-                Some(2..) => relation.plan = share(relation.plan)?,
+                Some(&uses @ 2..) => {
+                    relation.plan = share(relation.plan)?;
+                    check_repeated_steps(unshared_operators(&relation.plan)? * uses)?;
+                }
                 _ => {}
             }
             rename_columns(&mut relation.items, &cte.alias)?;

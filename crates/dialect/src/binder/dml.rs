@@ -77,7 +77,13 @@ impl Binder<'_> {
             RefreshDml::Insert(insert) => self.bind_insert(insert, &columns, &defaults)?,
             RefreshDml::Merge(merge) => self.bind_merge(merge, table, &defaults)?,
         };
-        Ok(BoundQuery { plan, columns, dependences: self.dependences, reads: self.reads })
+        Ok(BoundQuery {
+            plan,
+            columns,
+            pseudo_columns: 0,
+            dependences: self.dependences,
+            reads: self.reads,
+        })
     }
 
     /// The last hidden column of `table`, for the matching rows.

@@ -227,15 +227,25 @@ impl Binder<'_> {
     /// Unlike other relations, its plan may end in hidden columns.
     pub(super) fn scan(&mut self, table: Table) -> Result<Relation> {
         let plan = plan::scan(&self.fresh_name(), table.provider)?;
-        let columns = table.columns.into_iter().zip(plan::columns_of(&plan));
+        Ok(Relation { items: self.items_of(&plan, table.columns, table.pseudo_columns), plan })
+    }
+
+    /// The first columns of `plan`, which are `columns`. The last `pseudo_columns` are not in `*`.
+    pub(super) fn items_of(
+        &self,
+        plan: &LogicalPlan,
+        columns: Vec<Column>,
+        pseudo_columns: usize,
+    ) -> Vec<Item> {
+        let columns = columns.into_iter().zip(plan::columns_of(plan));
         let item = |(column, expr): (Column, Expr)| Item {
             name: column.name,
             naming: Naming::Written,
             value: Typed::new(expr, column.sql_type.in_zone(self.context.time_zone)),
         };
         let mut items = Vec::from_iter(columns.map(item));
-        items.iter_mut().rev().take(table.pseudo_columns).for_each(|it| it.naming = Naming::Pseudo);
-        Ok(Relation { items, plan })
+        items.iter_mut().rev().take(pseudo_columns).for_each(|it| it.naming = Naming::Pseudo);
+        items
     }
 }
 

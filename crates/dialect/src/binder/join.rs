@@ -85,7 +85,7 @@ impl Binder<'_> {
                 names.iter().map(|name| Ok(object_name_of(name)?.name)).collect::<Result<_>>()?
             }
             JoinConstraint::Natural => {
-                let visible = |column: &&Offered| column.answers_to(&[]);
+                let visible = |column: &&Offered| column.answers_to(&[]) && !column.is_pseudo;
                 let in_both = |column: &&Offered| {
                     theirs.iter().filter(visible).any(|other| other.name == column.name)
                 };

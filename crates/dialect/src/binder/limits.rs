@@ -9,6 +9,7 @@ use super::Binder;
 const MAX_DEPTH: usize = 1000;
 /// Operators on top of each other. A join, a subquery or a WITH query takes one to three.
 const MAX_HEIGHT: usize = 2000;
+const MAX_REPEATED_STEPS: usize = 1000;
 const MAX_EXPRESSION_PARTS: usize = 60_000;
 const MAX_STATEMENT_PARTS: usize = 2_000_000;
 const PARTS: &str = "parts. Compute some of it in a subquery";
@@ -75,6 +76,11 @@ pub fn check_height(plan: &LogicalPlan) -> Result<()> {
 
 pub fn check_steps(steps: usize) -> Result<()> {
     check(steps, MAX_HEIGHT, "The query has a longer chain", "steps that build on each other")
+}
+
+/// For a WITH query that is computed at each use, since it reads an outer row or a recursion.
+pub fn check_repeated_steps(steps: usize) -> Result<()> {
+    check(steps, MAX_REPEATED_STEPS, "The uses of a WITH query repeat more", "steps")
 }
 
 pub fn check_list(length: usize, clause: &str) -> Result<()> {

@@ -78,6 +78,8 @@ pub struct Binder<'a> {
 pub struct BoundQuery {
     pub plan: LogicalPlan,
     pub columns: Vec<Column>,
+    /// How many of the last columns `*` leaves out. Only a whole table has any.
+    pub pseudo_columns: usize,
     /// The functions that make the result depend on more than the tables.
     pub dependences: Vec<(Name, Dependence)>,
     pub reads: Vec<Read>,
@@ -175,6 +177,7 @@ impl<'a> Binder<'a> {
         BoundQuery {
             plan,
             columns: items.iter().map(column).collect(),
+            pseudo_columns: items.iter().rev().take_while(|it| it.naming == Naming::Pseudo).count(),
             dependences: self.dependences,
             reads: self.reads,
         }

@@ -1,14 +1,11 @@
 //! AT, BEFORE, CHANGES and streams. The environment finds their rows, as a query of its own.
 
 use freshet_base::{Code, Error, ObjectName, QueryId, Result, Timestamp};
-use freshet_execute::plan;
 use freshet_syntax::{Point, PointKind, Travel, ast, parse_name, travel_of};
-use freshet_types::Column;
 
-use super::scope::{Item, Naming, Relation};
+use super::scope::Relation;
 use super::{Binder, BoundQuery};
 use crate::Moment;
-use crate::typed::Typed;
 
 impl Binder<'_> {
     /// All the columns of a table or a view.
@@ -78,15 +75,10 @@ impl Binder<'_> {
 
     /// Makes a query that another binder has bound a relation of this one.
     fn adopt(&mut self, (name, query): (ObjectName, BoundQuery)) -> Result<(ObjectName, Relation)> {
-        let BoundQuery { plan, columns, dependences, reads } = query;
+        let BoundQuery { plan, columns, pseudo_columns, dependences, reads } = query;
         self.dependences.extend(dependences);
         self.note_reads(reads);
-        let item = |(column, expr): (Column, _)| Item {
-            name: column.name,
-            naming: Naming::Written,
-            value: Typed::new(expr, column.sql_type.in_zone(self.context.time_zone)),
-        };
-        let items = columns.into_iter().zip(plan::columns_of(&plan)).map(item).collect();
+        let items = self.items_of(&plan, columns, pseudo_columns);
         Ok((name, self.project(plan, items)?))
     }
 }

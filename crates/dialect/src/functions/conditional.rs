@@ -4,8 +4,9 @@ use datafusion::arrow::array::{ArrayRef, BooleanArray, Datum};
 use datafusion::arrow::compute::kernels::cmp::{eq, gt, lt};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{is_not_null, is_null, nullif, or_kleene};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::error::ArrowError;
-use datafusion::logical_expr::{Case, Expr, Operator};
+use datafusion::logical_expr::{Case, Expr, Operator, TryCast, try_cast};
 use freshet_base::Result;
 
 use freshet_types::{OnFailure, SqlType, cast};
@@ -55,8 +56,22 @@ pub fn case(branches: Vec<(Expr, Typed)>, otherwise: Typed) -> Result<Typed> {
     let (results, sql_type) = unify("CASE", results)?;
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
     let otherwise = results.next_back();
-    let branches = conditions.into_iter().map(Box::new).zip(results).collect();
+    let mut branches = Vec::from_iter(conditions.into_iter().map(Box::new).zip(results));
+    branches.iter_mut().for_each(|(when, then)| veil(when, then, sql_type));
     Ok(Typed::new(Expr::Case(Case::new(None, branches, otherwise)), sql_type))
+}
+
+/// To learn whether a CASE can be NULL, DataFusion walks a branch that can several times, and even
+/// runs its condition with NULL for its result. That would multiply with each level of nesting, but
+/// it does not look behind a TRY_CAST. One to the same type changes no value.
+fn veil(when: &mut Expr, then: &mut Expr, sql_type: SqlType) {
+    if then.as_literal().is_some_and(|value| !value.is_null()) {
+        return;
+    }
+    *when = try_cast(std::mem::take(when), DataType::Boolean);
+    // The physical planner would drop a cast to a nullable field.
+    let field = Field::new("", sql_type.to_arrow(), false);
+    *then = Expr::TryCast(TryCast::new_from_field(Box::new(std::mem::take(then)), field.into()));
 }
 
 pub fn coalesce(values: Vec<Typed>) -> Result<Typed> {

@@ -164,7 +164,13 @@ impl Feed {
         let columns = columns.into_iter().chain(added).collect();
         Ok((
             self.name.clone(),
-            BoundQuery { plan, columns, dependences: Vec::new(), reads: self.query.reads.clone() },
+            BoundQuery {
+                plan,
+                columns,
+                pseudo_columns: 0,
+                dependences: Vec::new(),
+                reads: self.query.reads.clone(),
+            },
         ))
     }
 }
