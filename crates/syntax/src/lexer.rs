@@ -5,7 +5,7 @@
 
 use freshet_base::Result;
 use sqlparser::dialect::SnowflakeDialect;
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::grammar::{offset_of, syntax_error};
 use crate::limits::{MAX_STATEMENT_BYTES, MAX_TOKENS, statement_too_long, too_many_tokens};
@@ -45,6 +45,10 @@ fn lex_in_pieces(mut rest: &str, piece_bytes: usize) -> Result<Vec<TokenWithSpan
 
 /// Takes in the tokens from `first` on, which are of a piece that starts at `origin`.
 fn settle(tokens: &mut Vec<TokenWithSpan>, first: usize, origin: Location) -> Result<()> {
+    if let Some(comment) = tokens[first..].iter().find(|it| swallows_a_line(&it.token)) {
+        let message = "a comment ends in a carriage return alone. End lines with a line feed";
+        return Err(syntax_error(moved(comment.span.start, origin), message));
+    }
     let is_space = |it: &TokenWithSpan| matches!(it.token, Token::Whitespace(_));
     let mut follows_space = tokens[..first].last().is_some_and(is_space);
     let surplus = tokens.extract_if(first.., |it| {
@@ -55,6 +59,12 @@ fn settle(tokens: &mut Vec<TokenWithSpan>, first: usize, origin: Location) -> Re
     if tokens.len() > MAX_TOKENS { Err(too_many_tokens()) } else { Ok(()) }
 }
 
+/// The tokenizer ends a comment only at a line feed, and could so take the WHERE from a DELETE.
+fn swallows_a_line(token: &Token) -> bool {
+    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+        if comment.trim_end().contains('\r'))
+}
+
 fn moved(place: Location, origin: Location) -> Location {
     let indent = if place.line == 1 { origin.column - 1 } else { 0 };
     Location::new(place.line + origin.line - 1, place.column + indent)
@@ -63,6 +73,13 @@ fn moved(place: Location, origin: Location) -> Location {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_comment_may_not_run_on_past_a_carriage_return() {
+        assert!(lex("DELETE FROM t -- one\r\nWHERE a = 1 -- two\r").is_ok());
+        let error = lex("DELETE FROM t -- one\rWHERE a = 1").unwrap_err();
+        assert!(error.message().contains("a carriage return alone"), "{error}");
+    }
 
     #[test]
     fn the_size_of_the_pieces_changes_nothing() {

@@ -73,7 +73,7 @@ impl Splitter {
     fn step(&mut self, byte: u8) -> Option<ScriptStatement> {
         let at = self.pending.len();
         self.state = match (self.state, byte) {
-            (State::LineComment, b'\n') | (State::QuotedName, b'"') => State::Code,
+            (State::LineComment, b'\n' | b'\r') | (State::QuotedName, b'"') => State::Code,
             (State::LineComment | State::QuotedName, _) => self.state,
             (State::BlockComment { star: true }, b'/') => State::Code,
             (State::BlockComment { .. }, _) => State::BlockComment { star: byte == b'*' },
@@ -181,6 +181,12 @@ mod tests {
     fn comments_and_empty_statements_are_skipped() {
         let statements = split("\u{feff}-- one\r\n;; /* two */\nSELECT 1;\n\n  SELECT 2 ; -- end");
         assert_eq!(statements, [(3, "SELECT 1".to_owned()), (5, "SELECT 2 ".to_owned())]);
+    }
+
+    #[test]
+    fn a_comment_does_not_swallow_a_script_whose_lines_end_in_carriage_returns() {
+        let statements = split("-- one\rSELECT 1; -- two\rSELECT 2;\r");
+        assert_eq!(statements, [(1, "SELECT 1".to_owned()), (1, "SELECT 2".to_owned())]);
     }
 
     #[test]
