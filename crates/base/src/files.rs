@@ -1,7 +1,7 @@
-//! How a file comes to be on the disk whole, or not at all.
+//! How a file comes to be on the disk whole or not at all, and how we tell that it is not there.
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use crate::Result;
@@ -11,6 +11,19 @@ pub const PARTIAL_FILE: &str = ".freshet-partial-";
 
 pub fn is_partial(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PARTIAL_FILE))
+}
+
+/// `None` if there is no such file. Every other error stays one.
+pub fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Makes the names in `folder` durable.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    Ok(File::open(folder)?.sync_all()?)
 }
 
 /// Makes the whole way to `path` durable, for any part of it may be new. A folder that we may

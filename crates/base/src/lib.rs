@@ -19,7 +19,7 @@ mod time;
 pub use code::Code;
 pub use compute::*;
 pub use error::{Error, ErrorKind, Result};
-pub use files::{PARTIAL_FILE, is_partial, sync_ancestors};
+pub use files::{PARTIAL_FILE, is_partial, sync_ancestors, sync_folder, unless_missing};
 pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
 pub use interrupt::{Interrupt, Pace};
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};

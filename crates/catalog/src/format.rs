@@ -1,8 +1,9 @@
 //! Opens the database and checks its format version.
 
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
-use freshet_base::{Error, Result};
+use freshet_base::{Error, Result, unless_missing};
 use rusqlite::{Connection, ErrorCode};
 
 /// Format `n` is made by the first `n` of these. A released one never changes.
@@ -22,7 +23,7 @@ pub fn open(path: &Path) -> Result<Connection> {
         )));
     };
     configure(&connection, version == 0).map_err(failed)?;
-    empty_log(&connection).map_err(failed)?;
+    secure_log(&connection, path)?;
     migrate(&mut connection, missing).map_err(failed)?;
     Ok(connection)
 }
@@ -40,12 +41,24 @@ fn configure(connection: &Connection, is_new: bool) -> rusqlite::Result<()> {
     )
 }
 
+/// Where SQLite has the write-ahead log of the database at `path`.
+pub fn log_of(path: &Path) -> PathBuf {
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    log.into()
+}
+
 /// The last commit in the log of a process that died may never have been synced. This makes it
-/// durable before anything reads it or builds on it. A full disk must not keep readers out.
-fn empty_log(connection: &Connection) -> rusqlite::Result<()> {
+/// durable before anything reads it or builds on it.
+fn secure_log(connection: &Connection, path: &Path) -> Result<()> {
+    if let Some(log) = unless_missing(File::open(log_of(path)))? {
+        log.sync_all()?;
+    }
+    // Emptying it takes room. A full disk or a quota must not keep readers out.
+    let no_room = [Some(ErrorCode::DiskFull), Some(ErrorCode::SystemIoFailure)];
     match connection.pragma(None, "wal_checkpoint", "TRUNCATE", |_| Ok(())) {
-        Err(error) if error.sqlite_error_code() == Some(ErrorCode::DiskFull) => Ok(()),
-        emptied => emptied,
+        Err(error) if no_room.contains(&error.sqlite_error_code()) => Ok(()),
+        emptied => emptied.map_err(failed),
     }
 }
 

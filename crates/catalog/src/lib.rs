@@ -43,6 +43,7 @@ pub use commit::{Commit, ObjectChange};
 pub use dynamic_table::*;
 pub use expiry::Trim;
 pub use files::*;
+pub use format::log_of;
 pub use history::{Entry, Event, History, HistoryFilter};
 pub use identity::*;
 pub use lifecycle::*;

@@ -11,11 +11,11 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshet_base::{Error, Result, Timestamp};
+use freshet_base::{Error, Result, Timestamp, unless_missing};
 use rusqlite::Connection;
 
 use crate::Catalog;
-use crate::format::failed;
+use crate::format::{failed, log_of};
 
 /// From SQLite's file format. A frame starts with the number of its page, which counts from one.
 const LOG_HEADER_BYTES: u64 = 32;
@@ -45,13 +45,11 @@ impl PageFollower {
             sqlite.pragma_update(None, "wal_autocheckpoint", 0)?;
             sqlite.pragma_query_value(None, "page_size", |row| row.get(0))
         })?;
-        let mut log = path.as_os_str().to_owned();
-        log.push("-wal");
         let (file, changed, last_commit) = (File::open(path)?, BTreeSet::new(), Timestamp::NEVER);
         let mut follower = Self {
             catalog,
             file,
-            log: log.into(),
+            log: log_of(path),
             page_bytes: page_bytes.into(),
             changed,
             last_commit,
@@ -64,11 +62,7 @@ impl PageFollower {
     /// Brings the file up to the last commit. Says whether there are changes to write.
     pub fn checkpoint(&mut self) -> Result<bool> {
         let state = self.catalog.state.lock();
-        let log = match File::open(&self.log) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            log => Some(log?),
-        };
-        if let Some(log) = log {
+        if let Some(log) = unless_missing(File::open(&self.log))? {
             let frame_bytes = FRAME_HEADER_BYTES + self.page_bytes;
             // A frame of a transaction that was rolled back only names a page too many.
             for frame in 0..log.metadata()?.len().saturating_sub(LOG_HEADER_BYTES) / frame_bytes {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use freshet_base::{ColumnId, Error, Result, SegmentId, Sizes};
+use freshet_base::{ColumnId, Error, Result, SegmentId, Sizes, sync_folder};
 use freshet_bucket::Bucket;
 use parking_lot::Mutex;
 
@@ -191,11 +191,6 @@ fn id_in(name: &[&str]) -> Option<SegmentId> {
         [id, .., "parquet" | "index"] => id.parse().ok().map(SegmentId),
         _ => None,
     }
-}
-
-/// Makes the names in `folder` durable.
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    Ok(File::open(folder)?.sync_all()?)
 }
 
 impl fmt::Debug for SegmentFolder {

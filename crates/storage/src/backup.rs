@@ -5,11 +5,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use freshet_base::{Error, Interrupt, Result, is_partial, sync_ancestors};
-use freshet_segment::{file_name, sync_folder};
+use freshet_base::{
+    Error, Interrupt, Result, is_partial, sync_ancestors, sync_folder, unless_missing,
+};
+use freshet_segment::file_name;
 
 use crate::Store;
-use crate::folder::{CATALOG, SEGMENTS, STAGES, unless_missing};
+use crate::folder::{CATALOG, SEGMENTS, STAGES};
 
 impl Store {
     /// Durable when it returns. The catalog gets its name last, so half a copy opens as no store.

@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::sync::Arc;
 
-use freshet_base::{Error, ObjectId, Result, Timestamp};
+use freshet_base::{ObjectId, Result, Timestamp, unless_missing};
 use freshet_catalog::{Census, ColumnDefault, Definition, Dropped, Object, Progress, Reach, Trim};
 
 use crate::Store;
-use crate::folder::{CATALOG, SEGMENTS, unless_missing};
+use crate::folder::refuse_lost_catalog;
 
 /// In one transaction, so that commits get their turn in between.
 const TRIMS_AT_ONCE: usize = 64;
@@ -20,14 +20,8 @@ const TRIMS_AT_ONCE: usize = 64;
 impl Store {
     /// Removes what a crash left. Call it before anything is written.
     pub fn sweep(&self) -> Result<()> {
-        // A store commits its first objects before it writes a file.
-        let is_blank = self.catalog.objects().iter().next().is_none();
-        if is_blank && fs::read_dir(self.folder.join(SEGMENTS))?.next().is_some() {
-            return Err(Error::storage(format!(
-                "'{}' has segments, but its {CATALOG} is empty. Put the catalog back, with its \
-                 {CATALOG}-wal if it had one, or open a backup.",
-                self.folder.display()
-            )));
+        if self.catalog.objects().iter().next().is_none() {
+            refuse_lost_catalog(&self.folder)?;
         }
         self.segments.sweep(&self.catalog.file_segments()?, &self.catalog.indexed_keys()?)
     }

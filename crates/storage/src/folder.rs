@@ -1,10 +1,10 @@
 //! The folder of a store: the names in it, and taking it for one process.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use freshet_base::{Code, Error, Result, sync_ancestors};
+use freshet_base::{Code, Error, Result, sync_ancestors, unless_missing};
+use freshet_catalog::log_of;
 
 const CACHE: &str = "cache";
 const LOCK: &str = "freshet.lock";
@@ -44,8 +44,35 @@ pub fn claim(folder: &Path) -> Result<File> {
     }
     if !has(CATALOG) {
         sync_ancestors(folder)?;
+    } else if folder.join(CATALOG).metadata()?.len() == 0 {
+        // SQLite would take it for a new one, and delete its log.
+        refuse_lost_catalog(folder)?;
+        let log = unless_missing(log_of(&folder.join(CATALOG)).metadata())?;
+        if log.is_some_and(|log| log.len() > 0) {
+            return Err(lost_catalog(folder));
+        }
     }
     Ok(file)
+}
+
+/// For a store whose catalog has nothing. A new one commits its first objects before it has a file.
+pub fn refuse_lost_catalog(folder: &Path) -> Result<()> {
+    for name in [SEGMENTS, STAGES] {
+        if unless_missing(fs::read_dir(folder.join(name)))?
+            .is_some_and(|mut it| it.next().is_some())
+        {
+            return Err(lost_catalog(folder));
+        }
+    }
+    Ok(())
+}
+
+fn lost_catalog(folder: &Path) -> Error {
+    Error::storage(format!(
+        "'{}' has data, but its {CATALOG} is empty. Put the catalog back, with its {CATALOG}-wal \
+         if it had one, or open a backup.",
+        folder.display()
+    ))
 }
 
 /// A folder that starts empty and goes with the process.
@@ -64,13 +91,5 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // What is left is removed when the store is next opened.
         let _ = fs::remove_dir_all(&self.0);
-    }
-}
-
-/// `None` if there is no such file. Every other error stays one.
-pub fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some),
     }
 }

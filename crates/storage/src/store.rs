@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use freshet_base::{Clock, Code, Error, ObjectId, Result, SegmentId, Sizes, Timestamp};
+use freshet_base::{
+    Clock, Code, Error, ObjectId, Result, SegmentId, Sizes, Timestamp, sync_folder, unless_missing,
+};
 use freshet_bucket::{Address, Keys};
 use freshet_catalog::{
     Catalog, Cause, Deletion, NewSegment, Objects, SegmentInfo, TableColumn, TableWrite,
 };
-use freshet_segment::{
-    CacheBudget, Handed, Home, InlineSource, Layout, Segment, SegmentFolder, sync_folder,
-};
+use freshet_segment::{CacheBudget, Handed, Home, InlineSource, Layout, Segment, SegmentFolder};
 use parking_lot::Mutex;
 
 use crate::compaction::Written;
-use crate::folder::{CATALOG, SEGMENTS, STAGES, Scratch, claim, unless_missing};
+use crate::folder::{CATALOG, SEGMENTS, STAGES, Scratch, claim};
 use crate::locks::Locks;
 use crate::pins::Pins;
 use crate::shipping::{Shipping, bucket_of, open_catalog};

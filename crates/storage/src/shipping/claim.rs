@@ -5,17 +5,17 @@ use std::fs;
 use std::io::Write;
 use std::path::Path;
 
-use freshet_base::{Clock, Code, Error, Result};
+use freshet_base::{Clock, Code, Error, Result, sync_folder, unless_missing};
 use freshet_bucket::{Address, Bucket, Keys};
 use freshet_catalog::Catalog;
-use freshet_segment::{file_name, sync_folder};
+use freshet_segment::file_name;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::head::{Head, Holder, Tenure};
 use super::restore::restore;
 use super::{CATALOG_PARTS, IDS_PER_EPOCH};
-use crate::folder::{CATALOG, SEGMENTS, unless_missing};
+use crate::folder::{CATALOG, SEGMENTS};
 
 const MARKER: &str = "bucket.json";
 /// A live holder writes once a second, so one of so many attempts falls between two of its writes.

@@ -4,14 +4,13 @@ use std::fs;
 use std::io::{self, BufReader, Seek};
 use std::path::Path;
 
-use freshet_base::{Error, Result};
-use freshet_catalog::apply_pages;
-use freshet_segment::sync_folder;
+use freshet_base::{Error, Result, sync_folder, unless_missing};
+use freshet_catalog::{apply_pages, log_of};
 use tempfile::NamedTempFile;
 
 use super::head::Tenure;
 use super::stages;
-use crate::folder::{CATALOG, STAGES, unless_missing};
+use crate::folder::{CATALOG, STAGES};
 
 /// The catalog gets its name last, so half a restore starts over.
 pub fn restore(Tenure { bucket, head, .. }: &Tenure, folder: &Path) -> Result<()> {
@@ -36,7 +35,7 @@ pub fn restore(Tenure { bucket, head, .. }: &Tenure, folder: &Path) -> Result<()
     }
     stages::restore(bucket, &folder.join(STAGES))?;
     // SQLite would apply the log of a catalog that was lost to this one.
-    unless_missing(fs::remove_file(folder.join(format!("{CATALOG}-wal"))))?;
+    unless_missing(fs::remove_file(log_of(&folder.join(CATALOG))))?;
     sync_folder(folder)?;
     catalog.as_file().sync_all()?;
     catalog.persist(folder.join(CATALOG))?;

@@ -6,13 +6,11 @@ use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use freshet_base::{Error, Result, is_partial};
+use freshet_base::{Error, Result, is_partial, sync_folder, unless_missing};
 use freshet_bucket::Bucket;
-use freshet_segment::sync_folder;
 use percent_encoding::percent_decode_str;
 
 use super::STAGED_FILES;
-use crate::folder::unless_missing;
 
 pub struct StageMirror {
     bucket: Bucket,

@@ -46,12 +46,29 @@ fn no_change_is_missed_after_a_clean_up_under_a_clock_that_was_far_ahead() {
 }
 
 #[test]
-fn an_emptied_catalog_does_not_take_the_segments_with_it() {
+fn an_emptied_catalog_does_not_take_other_files_with_it() {
+    for kept in [format!("{SEGMENTS}/1.parquet"), format!("{STAGES}/1/f"), format!("{CATALOG}-wal")]
+    {
+        let folder = tempfile::tempdir().unwrap();
+        let (catalog, kept) = (folder.path().join(CATALOG), folder.path().join(kept));
+        fs::create_dir_all(kept.parent().unwrap()).unwrap();
+        fs::write(&kept, "data").unwrap();
+        fs::write(&catalog, "").unwrap();
+
+        let error = open(folder.path(), Timestamp(0)).err().unwrap();
+        assert!(error.message().contains("is empty"), "{error}");
+        assert_eq!([kept, catalog].map(|path| fs::read(path).unwrap().len()), [4, 0]);
+    }
+}
+
+#[test]
+fn the_catalog_of_a_new_store_does_not_take_the_segments_of_another_with_it() {
     let table = Fixture::new();
     table.add(&[1, 2, 3], 1);
     let Fixture { store, folder, .. } = table;
-    drop(store);
-    fs::write(folder.path().join(CATALOG), "").unwrap();
+    let other = tempfile::tempdir().unwrap();
+    drop((store, open(other.path(), Timestamp(0)).unwrap()));
+    fs::copy(other.path().join(CATALOG), folder.path().join(CATALOG)).unwrap();
 
     let error = open(folder.path(), Timestamp(0)).unwrap().sweep().unwrap_err();
     assert!(error.message().contains("is empty"), "{error}");
