@@ -13,7 +13,7 @@ use encoding_rs::UTF_8;
 use freshet_base::{Code, Error, Result};
 
 use crate::compression::Input;
-use crate::limits::{MAX_RECORD_BYTES, record_too_long, too_many_columns};
+use crate::limits::{MAX_FIELDS, MAX_RECORD_BYTES, record_too_long};
 use crate::{FileFormat, FileType, StagedFile, csv, json};
 
 const BLOCK_BYTES: usize = 1 << 20;
@@ -79,7 +79,9 @@ impl fmt::Display for Flaw {
             Self::TextAfterQuote => {
                 f.write_str("Found a character instead of a delimiter after a closing quote")
             }
-            Self::TooManyFields => write!(f, "The record has {}", too_many_columns()),
+            Self::TooManyFields => {
+                write!(f, "The record has more fields than the limit of {MAX_FIELDS}")
+            }
             Self::OpenOuterArray => f.write_str("The file ends before its outer array does"),
         }
     }

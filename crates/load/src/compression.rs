@@ -129,16 +129,19 @@ impl StagedFile {
             match limited.read_until(format.line_end(), &mut line) {
                 Err(error) => return Err(self.unreadable(error)),
                 Ok(0) => break,
-                Ok(..=MAX_RECORD_BYTES) => self.check_header_line(&line)?,
+                Ok(..=MAX_RECORD_BYTES) => {}
                 Ok(_) => return Err(self.unreadable(record_too_long(number))),
+            }
+            if text.fill_buf().map_err(|error| self.unreadable(error))?.trim_ascii().is_empty() {
+                self.check_lone_header(&line)?;
             }
         }
         Ok(Box::new(text))
     }
 
     /// A file whose lines end in a carriage return would pass for one header, and load no row.
-    pub(crate) fn check_header_line(&self, line: &[u8]) -> Result<()> {
-        if line.contains(&b'\n') || !line.trim_ascii().contains(&b'\r') {
+    pub(crate) fn check_lone_header(&self, line: &[u8]) -> Result<()> {
+        if !line.trim_ascii().windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n') {
             return Ok(());
         }
         Err(self

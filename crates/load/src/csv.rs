@@ -14,7 +14,7 @@ use freshet_types::SqlType;
 use crate::FileFormat;
 use crate::block::{Block, Cut, Flaw, Span, Text};
 use crate::format::CsvFormat;
-use crate::limits::MAX_COLUMNS;
+use crate::limits::MAX_FIELDS;
 use crate::rows::{Rows, Values};
 
 /// Finds the fields of a record.
@@ -51,7 +51,7 @@ impl<'a> Cutter<'a> {
                 flaw = Some(Flaw::TextAfterQuote);
             }
             let span = quoted.unwrap_or(bare);
-            if spans.len() - first < MAX_COLUMNS {
+            if spans.len() - first < MAX_FIELDS {
                 spans.push(span);
             } else if !(format.forgiving && span.start == span.end) {
                 flaw = flaw.or(Some(Flaw::TooManyFields));
@@ -234,8 +234,10 @@ fn check_width(spans: &[Span], width: Option<usize>, format: &CsvFormat) -> Resu
     if format.forgiving && spans.get(width..).is_some_and(all_empty) {
         return Ok(());
     }
+    let is_blank = matches!(spans, [only] if only.start == only.end && !only.quoted);
+    let advice = if is_blank { ". The line is blank: give SKIP_BLANK_LINES = TRUE" } else { "" };
     let message = format!(
-        "Number of columns in file ({}) does not match the number expected ({width})",
+        "Number of columns in file ({}) does not match the number expected ({width}){advice}",
         spans.len()
     );
     Err(Error::new(Code::BAD_FILE, message))

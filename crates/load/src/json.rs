@@ -111,7 +111,9 @@ pub(crate) fn members(source: &str) -> Result<Vec<(String, VariantBuf, &str)>> {
 }
 
 fn not_an_object() -> Error {
-    Error::new(Code::BAD_JSON, "The document is not an object, so it has no column names")
+    let message = "The document is not an object, so it has no column names. For an array of \
+                   objects, give STRIP_OUTER_ARRAY = TRUE";
+    Error::new(Code::BAD_JSON, message)
 }
 
 /// Each document as one VARIANT, or as one for each of the names.

@@ -37,6 +37,7 @@ pub use detect::Detection;
 pub use fence::Fence;
 pub use fields::{Fields, Matching};
 pub use format::{FileFormat, FileType};
+pub use limits::MAX_FIELDS;
 pub use loader::{Loader, Outcome, Shape};
 pub use new_file::NewFile;
 pub use options::{Properties, Property};

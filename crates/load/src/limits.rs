@@ -3,6 +3,9 @@
 
 pub(crate) use freshet_base::MAX_COLUMNS;
 
+/// Of one CSV record. It is Snowflake's limit on `$n`.
+pub const MAX_FIELDS: usize = 4096;
+
 /// With its line end. A quote that is never closed would otherwise draw the whole file into memory.
 pub(crate) const MAX_RECORD_BYTES: usize = 128 << 20;
 

@@ -1,20 +1,34 @@
 //! What is at a path. `Path::is_file` would take a failing disk for an absent file, and a load would
 //! then pass that file over.
 
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use freshet_base::Result;
+use freshet_base::{Error, Result};
 
 /// Linux's ELOOP, which has no stable `ErrorKind`.
 const LINKS_IN_A_CIRCLE: i32 = 40;
 
 pub(crate) fn is_file(path: &Path) -> Result<bool> {
-    Ok(unless_absent(path.metadata())?.is_some_and(|it| it.is_file()))
+    Ok(present(path, path.metadata())?.is_some_and(|it| it.is_file()))
+}
+
+/// For a name that a walk or a wildcard has come upon. A link to where we may not look is no file.
+pub(crate) fn is_found_file(path: &Path) -> Result<bool> {
+    match path.metadata() {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && path.is_symlink() => Ok(false),
+        found => Ok(present(path, found)?.is_some_and(|it| it.is_file())),
+    }
 }
 
 pub(crate) fn is_folder(path: &Path) -> Result<bool> {
-    Ok(unless_absent(path.metadata())?.is_some_and(|it| it.is_dir()))
+    Ok(present(path, path.metadata())?.is_some_and(|it| it.is_dir()))
+}
+
+fn present(path: &Path, found: io::Result<Metadata>) -> Result<Option<Metadata>> {
+    unless_absent(found)
+        .map_err(|error| Error::storage(format!("cannot look at '{}': {error}", path.display())))
 }
 
 /// `None` if the path leads nowhere.
@@ -40,6 +54,8 @@ mod tests {
         std::os::unix::fs::symlink(&circle, &circle).unwrap();
         assert_eq!(is_file(&circle), Ok(false));
         assert_eq!(is_folder(&folder.path().join("missing/too")), Ok(false));
-        assert!(unless_absent::<()>(Err(io::Error::from_raw_os_error(5))).is_err());
+        let failure =
+            present(Path::new("f.csv"), Err(io::Error::from_raw_os_error(5))).unwrap_err();
+        assert!(failure.message().contains("cannot look at 'f.csv'"), "{failure}");
     }
 }

@@ -107,6 +107,10 @@ impl Profile {
                 self.opening = None;
             }
             Value::Array(_) | Value::Object(_) => self.nested = true,
+            Value::Float(float) => {
+                self.numbers[1] = None;
+                self.add_text(&format!("{float:.1e}"));
+            }
             _ => {
                 self.numbers[1] = None;
                 self.add_text(source);

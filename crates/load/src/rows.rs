@@ -163,7 +163,7 @@ pub(crate) fn header_and_blocks(
         names = csv::cells(&block.text(format), block.spans(&header), &format.csv)
             .map_err(|it| file.unreadable(it.message()))?;
         if block.records.is_empty() {
-            names.iter().try_for_each(|name| file.check_header_line(name.as_bytes()))?;
+            names.iter().try_for_each(|name| file.check_lone_header(name.as_bytes()))?;
         }
     }
     if format.csv.forgiving {

@@ -144,14 +144,15 @@ fn header_line(file: &StagedFile, lines: &[Line]) -> Result<u64> {
             || (line.cells.len() == width && 2 * filled(line) > used && !has_value(line))
     };
     let Some(header) = lines.iter().find(is_header).or(lines.first()) else { return Ok(1) };
-    // Over rows of nothing but text, a header that lacks a name looks just like a title.
-    let is_rival = |line: &Line| {
-        line.number + 1 == header.number && filled(line) > 1 && 2 * filled(line) > used
-    };
+    // Among rows of nothing but text, one with a stray cell looks just like a header below a title.
+    // So only a single cell passes for a title that touches it.
+    let above = || lines.iter().filter(|line| line.number < header.number);
+    let has_rival = above().any(|line| line.number + 1 == header.number && filled(line) > 0)
+        && above().map(filled).sum::<usize>() > 1;
     let doubt = if has_value(header) {
         "should be its header, but has a number or a date in it"
-    } else if lines.iter().any(is_rival) && !lines.iter().any(has_value) {
-        "may be its header, but so may the shorter line above"
+    } else if has_rival && !lines.iter().any(has_value) {
+        "may be its header, but so may a shorter line above"
     } else {
         return Ok(header.number);
     };

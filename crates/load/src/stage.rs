@@ -18,7 +18,7 @@ use crate::bucket::{BucketFile, StageBucket};
 use crate::compression::{Compression, read_up_to};
 use crate::new_file::NewFile;
 use crate::options::invalid;
-use crate::probe::{is_file, is_folder};
+use crate::probe::{is_file, is_folder, is_found_file};
 
 #[derive(Clone, Debug)]
 pub struct StageFolder(Folder);
@@ -174,7 +174,7 @@ impl DiskFolder {
                 // Links to folders are not followed: they can make a cycle.
                 if entry.file_type()?.is_dir() {
                     folders.push((entry.path(), ""));
-                } else if is_file(&entry.path())? {
+                } else if is_found_file(&entry.path())? {
                     match self.file(entry.path()) {
                         Err(error) if error.code() == Code::NOT_PERMITTED => {}
                         file => files.push(file?),

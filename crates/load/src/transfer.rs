@@ -6,11 +6,12 @@ use std::{env, io, path};
 
 use freshet_base::{Error, Result};
 use freshet_syntax::Put;
+use glob::GlobError;
 
 use crate::compression::{Compression, PARQUET_START};
 use crate::new_file::NewFile;
 use crate::options::invalid;
-use crate::probe::is_file;
+use crate::probe::{is_file, is_found_file};
 use crate::{StageFolder, StagedFile};
 
 pub struct Upload {
@@ -25,13 +26,15 @@ pub struct Upload {
 impl StageFolder {
     pub fn put(&self, put: &Put) -> Result<Vec<Upload>> {
         let pattern = local_path(&put.files)?;
-        let matches = glob::glob(&pattern.to_string_lossy());
-        let mut paths =
-            matches.into_iter().flatten().collect::<Result<Vec<_>, _>>().map_err(Error::storage)?;
+        // As in a shell, a wildcard passes over the folders that we may not read.
+        let is_closed = |it: &GlobError| it.error().kind() == io::ErrorKind::PermissionDenied;
+        let matches = glob::glob(&pattern.to_string_lossy()).into_iter().flatten();
+        let matches = matches.filter(|found| !found.as_ref().is_err_and(is_closed));
+        let mut paths = matches.collect::<Result<Vec<_>, _>>().map_err(Error::storage)?;
         if is_file(&pattern)? {
             paths = vec![pattern.clone()];
         }
-        let files = paths.into_iter().map(|path| Ok(is_file(&path)?.then_some(path)));
+        let files = paths.into_iter().map(|path| Ok(is_found_file(&path)?.then_some(path)));
         let paths = files.filter_map(Result::transpose).collect::<Result<Vec<_>>>()?;
         if paths.is_empty() {
             return Err(Error::no_such_file(&pattern, "no file has that name"));

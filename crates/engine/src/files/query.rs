@@ -13,7 +13,8 @@ use freshet_base::{Code, Error, Name, ObjectName, Privilege, Result};
 use freshet_dialect::{Argument, StageScan, Table};
 use freshet_execute::carry;
 use freshet_load::{
-    FileFormat, FileType, Matching, PSEUDO_COLUMNS, StagedFile, infer_schema, scan, staged_columns,
+    FileFormat, FileType, MAX_FIELDS, Matching, PSEUDO_COLUMNS, StagedFile, infer_schema, scan,
+    staged_columns,
 };
 use freshet_syntax::{FormatSpec, parse_name, parse_stage_location};
 use freshet_types::{Column, SqlType, batch_of};
@@ -22,9 +23,6 @@ use super::stage::Location;
 use crate::environment::View;
 use crate::result::Report;
 use crate::statements::settings::truth;
-
-/// Snowflake's limit on `$n`.
-const MAX_POSITION: usize = 4096;
 
 /// What `FROM @stage (...)` asks for.
 pub struct StageRequest {
@@ -36,8 +34,8 @@ pub struct StageRequest {
 
 impl StageRequest {
     pub fn new(view: &View, scan: StageScan) -> Result<Self> {
-        if scan.highest_position > MAX_POSITION {
-            return Err(Error::unsupported(format!("columns of a file after ${MAX_POSITION}")));
+        if scan.highest_position > MAX_FIELDS {
+            return Err(Error::unsupported(format!("columns of a file after ${MAX_FIELDS}")));
         }
         let [format, pattern] = named(scan.arguments, "a stage", ["FILE_FORMAT", "PATTERN"])?;
         Ok(Self {

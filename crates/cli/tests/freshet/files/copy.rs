@@ -69,6 +69,7 @@ fn what_cannot_be_loaded_is_named() {
             (&b"1,\"a\nb\"\nx,c\n"[..], QUOTED, "f', line 3, column ID: Numeric value 'x'"),
             (b"1,a\n,b\n", "", "line 2, column ID: NULL result"),
             (b"1,a\n\n2,b\n", "", "line 2: Number of columns in file (1)"),
+            (b"1,a\n2,b\n\n", "", "The line is blank: give SKIP_BLANK_LINES = TRUE"),
             (b"1,a\n2,\"b\n3,c\n", QUOTED, "line 2: A quote is opened and never closed"),
             (b"1,\"a\"b\n", QUOTED, "after a closing quote"),
             (b"1,\xE9\n", "", "line 1: Invalid UTF-8"),
@@ -199,12 +200,14 @@ fn records_and_line_numbers_survive_the_borders_of_blocks() {
 #[test]
 fn a_file_with_bare_carriage_returns_does_not_pass_for_one_header() {
     with_table("id INT, name TEXT", |mut stage| {
-        stage.write("f", "id,name\r1,ann\r2,bob\r");
         let copy = |how: &str| format!("COPY INTO t FROM @s FILE_FORMAT = (TYPE = CSV {how}");
-        for how in
-            ["SKIP_HEADER = 1)", "PARSE_HEADER = TRUE) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"]
-        {
-            assert_has(stage.client.error(&copy(how)), r"Give RECORD_DELIMITER = '\r'");
+        let headers =
+            ["SKIP_HEADER = 1)", "PARSE_HEADER = TRUE) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE"];
+        for end in ["", "\n", "\r\n", "\r"] {
+            stage.write("f", format!("id,name\r1,ann\r2,bob{end}"));
+            for how in headers {
+                assert_has(stage.client.error(&copy(how)), r"Give RECORD_DELIMITER = '\r'");
+            }
         }
         stage.client.run(&copy(r"SKIP_HEADER = 1 RECORD_DELIMITER = '\r')"));
         assert_eq!(stage.rows(), ["1 | ann", "2 | bob"]);

@@ -91,14 +91,17 @@ fn json_may_not_nest_without_end() {
 }
 
 #[test]
-fn a_file_may_have_2000_columns_and_no_more() {
+fn a_file_may_have_2000_columns_and_a_record_4096_fields() {
     let table = |width: usize| {
         let names = Vec::from_iter((0..width).map(|n| format!("c{n}")));
         format!("{}\n{}\n", names.join(";"), vec!["1"; width].join(";"))
     };
     with_table("v VARIANT", |mut stage| {
+        stage.write("f", table(4097));
+        stage.assert_copy_refused("TYPE = CSV FIELD_DELIMITER = ';'", "limit of 4096");
+        stage.write("f", table(4096).replace(';', ","));
+        assert_eq!(stage.client.run("SELECT $1, $4096 FROM @s"), ["c0 | c4095", "1 | 1"]);
         stage.write("f", table(2001));
-        stage.assert_copy_refused("TYPE = CSV FIELD_DELIMITER = ';'", COLUMN_LIMIT);
         assert_has(stage.detect().unwrap_err(), COLUMN_LIMIT);
         stage.write("f", String::from_iter((0..2001).map(|n| format!("{{\"c{n}\": 1}}\n"))));
         assert_has(stage.detect().unwrap_err(), COLUMN_LIMIT);

@@ -125,8 +125,16 @@ fn an_ambiguous_file_stops_and_names_the_flag_that_settles_it() {
             assert_has(stage.load_new(contents, &none()).unwrap_err().message(), flag);
             assert_eq!(stage.load_new(contents, &hints).unwrap()[1], row);
         }
-        let short_header = stage.load_new("name,city\nann,rome,x\nbob,oslo,y\n", &none());
-        assert_has(short_header.unwrap_err().message(), "so may the shorter line above");
+        for short_header in [
+            "name,city\nann,rome,x\nbob,oslo,y\n",
+            "name,city,,\nann,rome,,\nbob,oslo,,check\ncy,bern,,\n",
+            "company\nAcme\nFoo, Inc\nBar, Inc\n",
+        ] {
+            let error = stage.load_new(short_header, &none()).unwrap_err();
+            assert_has(error.message(), "so may a shorter line above");
+        }
+        let titled = stage.load_new("People\nname,city\nann,rome\n", &none());
+        assert_eq!(titled.unwrap(), ["NAME VARCHAR, CITY VARCHAR", "ann | rome"]);
         let settled = stage.load_new("a,b\n01/02/2025,13/02/2025\n", &none());
         assert_eq!(settled.unwrap()[1], "2025-02-01 | 2025-02-13");
     });
@@ -151,6 +159,16 @@ fn an_append_matches_names_and_loses_nothing() {
             assert_has(stage.load("t", &Hints::default()).unwrap_err().message(), complaint);
         }
         assert_eq!(stage.rows(), ["1 | 2.5 | NULL | NULL"]);
+    });
+}
+
+#[test]
+fn a_json_number_that_is_not_exact_makes_a_float() {
+    with_table("id INT", |mut stage| {
+        for number in ["1e21", "1E5", &"9".repeat(42)] {
+            let lines = format!("{{\"v\": {number}}}\n{{\"v\": 2}}\n");
+            assert_eq!(stage.load_new(lines, &Hints::default()).unwrap()[0], "V FLOAT");
+        }
     });
 }
 
