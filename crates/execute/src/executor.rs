@@ -104,6 +104,10 @@ impl Executor {
         Self { interrupt, ..self.clone() }
     }
 
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
+    }
+
     /// A share of the budget, for memory that is held outside any plan.
     pub fn reservation(&self, purpose: &str) -> MemoryReservation {
         MemoryConsumer::new(purpose).register(&self.session.runtime_env().memory_pool)

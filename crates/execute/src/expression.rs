@@ -135,7 +135,7 @@ impl Predicate {
     }
 }
 
-fn is_true(truth: &ArrayRef) -> BooleanBuffer {
+pub(crate) fn is_true(truth: &ArrayRef) -> BooleanBuffer {
     let values = truth.as_boolean().values();
     truth.nulls().map_or_else(|| values.clone(), |valid| values & valid.inner())
 }

@@ -25,6 +25,7 @@ mod profile;
 mod projections;
 mod pruning;
 mod pushdown;
+mod quick_forms;
 mod repeats;
 mod sieve;
 mod sort_keys;
@@ -33,7 +34,6 @@ mod stages;
 mod stored;
 mod watch;
 mod whole_windows;
-mod widening;
 mod workers;
 
 pub use checkpoint::{checkpoint, interruptible, with_checkpoints};

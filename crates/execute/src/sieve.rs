@@ -8,6 +8,7 @@
 //! `sales` skips row groups, and reads its other columns only where the key passes. A sieve may
 //! pass too much, and a scan may ignore it, because the operator still tests every row.
 
+use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef};
@@ -16,7 +17,7 @@ use datafusion::arrow::compute::SortOptions;
 use freshet_base::Result;
 use parking_lot::RwLock;
 
-use crate::operators::{Integers, hashes};
+use crate::operators::Integers;
 
 /// A set that is hashed has at least this many bits for each value.
 const BITS_PER_VALUE: usize = 16;
@@ -131,6 +132,10 @@ pub fn flags<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
 fn hashed(column: &ArrayRef) -> Result<Vec<u64>> {
     match Integers::values_of(column) {
         Some(values) => Ok(values.iter().map(|&value| SPREAD.wrapping_mul(value as u64)).collect()),
-        None => hashes(std::slice::from_ref(column), 0),
+        None => {
+            let mut hashes = vec![0; column.len()];
+            create_hashes([column], &QualityRandomState::with_seed(0), &mut hashes)?;
+            Ok(hashes)
+        }
     }
 }

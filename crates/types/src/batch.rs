@@ -1,4 +1,7 @@
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{
+    Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, RecordBatch, RecordBatchOptions,
+    UInt32Array,
+};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::take_arrays;
 use arrow::datatypes::SchemaRef;
@@ -16,6 +19,19 @@ pub fn batch_bytes(batch: &RecordBatch) -> usize {
         column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_array_memory_size())
     };
     batch.columns().iter().map(bytes).sum()
+}
+
+/// Calls `visit` with the place and the value of each row that is not NULL.
+#[inline]
+pub fn for_each_valid<T: ArrowPrimitiveType>(
+    column: &PrimitiveArray<T>,
+    mut visit: impl FnMut(usize, T::Native),
+) {
+    let values = &column.values()[..];
+    match column.nulls() {
+        Some(nulls) => nulls.valid_indices().for_each(|row| visit(row, values[row])),
+        None => values.iter().enumerate().for_each(|(row, &value)| visit(row, value)),
+    }
 }
 
 /// Rows with signed multiplicities: `2` adds a row twice, and `-1` takes it away once.

@@ -3,10 +3,18 @@
 //! Every finite float is a whole multiple of 2⁻¹⁰⁷⁴, so the sum is a long integer. The order of the
 //! terms then cannot matter, and taking one away leaves no trace: 1e20 + 1 - 1e20 is 1.
 
+use arrow::array::Float64Array;
 use freshet_base::{Error, Result};
+
+use crate::for_each_valid;
 
 const FRACTION_BITS: u32 = 52;
 const DIGIT_BITS: usize = 64;
+/// A total of this many pieces takes 13 bits more than one of them, and a sign takes one.
+const TERMS_AT_ONCE: usize = 1 << 13;
+const SPARE_BITS: i32 = 14;
+/// With fewer terms for each sum, cutting them up gains nothing.
+const TERMS_PER_SUM: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FloatSum {
@@ -42,6 +50,48 @@ impl FloatSum {
                 _ => self.add_digits(shift / DIGIT_BITS, &[low, high]),
             }
         }
+    }
+
+    /// Adds each of `terms` that is not NULL to the one of `sums` that `group` gives for its place.
+    ///
+    /// Where the sums are few, each term is cut at the same two bits. The pieces between two cuts
+    /// are so short that plain floats add them up exactly, and only those totals reach the digits.
+    pub fn add_all(sums: &mut [Self], terms: &Float64Array, group: impl Fn(usize) -> usize) {
+        for start in (0..terms.len()).step_by(TERMS_AT_ONCE) {
+            let some = terms.slice(start, TERMS_AT_ONCE.min(terms.len() - start));
+            let cuts = (sums.len() * TERMS_PER_SUM <= some.len()).then(|| cuts_for(some.values()));
+            let Some(cuts) = cuts.flatten() else {
+                for_each_valid(&some, |row, term| sums[group(start + row)].add(term, 1));
+                continue;
+            };
+            let mut totals = vec![([0.0; 2], 0); sums.len()];
+            for_each_valid(
+                &some,
+                #[inline(always)]
+                |row, mut rest| {
+                    let (pieces, count) = &mut totals[group(start + row)];
+                    for (total, cut) in pieces.iter_mut().zip(cuts) {
+                        let piece = (cut + rest) - cut;
+                        (*total, rest) = (*total + piece, rest - piece);
+                    }
+                    *count += 1;
+                    if rest != 0.0 {
+                        sums[group(start + row)].add_piece(rest);
+                    }
+                },
+            );
+            for (sum, (pieces, count)) in sums.iter_mut().zip(totals) {
+                pieces.into_iter().for_each(|piece| sum.add_piece(piece));
+                sum.terms += count;
+            }
+        }
+    }
+
+    /// Adds a value that does not count as a term.
+    #[inline(never)]
+    fn add_piece(&mut self, piece: f64) {
+        self.add(piece, 1);
+        self.terms -= 1;
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -132,10 +182,22 @@ impl FloatSum {
     }
 
     /// Helper tables store this: four `i64` and then an `i128` for each digit, all little-endian.
+    /// Equal sums have equal bytes, however their terms were added.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let header = [self.terms, self.infinities[0], self.infinities[1], self.lowest as i64];
+        let mut carry = 0_i128;
+        let carried = self.digits.iter().chain([&0; 2]).map(|digit| {
+            let sum = digit.wrapping_add(carry);
+            let own = i128::from(sum as i64);
+            carry = sum.wrapping_sub(own) >> DIGIT_BITS;
+            own
+        });
+        let digits = Vec::from_iter(carried);
+        let end = digits.iter().rposition(|&digit| digit != 0).map_or(0, |last| last + 1);
+        let start = digits.iter().position(|&digit| digit != 0).unwrap_or(0);
+        let lowest = if end == 0 { 0 } else { self.lowest + start };
+        let header = [self.terms, self.infinities[0], self.infinities[1], lowest as i64];
         let mut bytes = header.map(i64::to_le_bytes).concat();
-        bytes.extend(self.digits.iter().flat_map(|digit| digit.to_le_bytes()));
+        bytes.extend(digits[start..end].iter().flat_map(|digit| digit.to_le_bytes()));
         bytes
     }
 
@@ -151,6 +213,16 @@ impl FloatSum {
             digits: digits.as_chunks().0.iter().copied().map(i128::from_le_bytes).collect(),
         })
     }
+}
+
+/// Two powers of two. Adding one to a term and taking it away again rounds off the term's lower
+/// bits. `None` if some of `terms` are too large for that, or not finite.
+fn cuts_for(terms: &[f64]) -> Option<[f64; 2]> {
+    let exponents = terms.iter().map(|term| (term.to_bits() >> FRACTION_BITS) as i16 & 0x7ff);
+    let first = i32::from(exponents.max()?).max(256) + 1 + SPARE_BITS;
+    let cut = |level: i32| first - level * (f64::MANTISSA_DIGITS as i32 - SPARE_BITS);
+    (first < 0x7fe)
+        .then(|| [0, 1].map(|level| f64::from_bits((cut(level) as u64) << FRACTION_BITS)))
 }
 
 #[cfg(test)]
@@ -179,6 +251,42 @@ mod tests {
         for gone in [1e300, -1e-300, f64::INFINITY, f64::NAN] {
             assert_eq!(sum(&[(gone, 2), (0.1, 1), (gone, -2)]), Some(0.1));
             assert_eq!(sum(&[(gone, 1), (gone, -1)]), None);
+        }
+    }
+
+    #[test]
+    fn terms_that_are_added_together_give_the_bytes_of_those_added_singly() {
+        let mut state = 7_u64;
+        let mut draw = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            state >> 11
+        };
+        for (least, spread, signs) in [
+            (1000, 1, 1),
+            (1000, 40, 2),
+            (0, 3, 2),
+            (200, 100, 2),
+            (0, 2047, 2),
+            (2020, 11, 1),
+            (2040, 8, 2),
+        ] {
+            let mut term = || {
+                let (sign, exponent) = (draw() % signs, least + draw() % spread);
+                let term = f64::from_bits(sign << 63 | exponent << FRACTION_BITS | draw() >> 1);
+                (draw() % 1000 > 0).then_some(term)
+            };
+            let terms = Float64Array::from_iter((0..2 * TERMS_AT_ONCE + 9).map(|_| term()));
+            for count in [1, 3] {
+                let mut together = vec![FloatSum::default(); count];
+                let mut singly = together.clone();
+                FloatSum::add_all(&mut together, &terms, |row| row % count);
+                for_each_valid(&terms, |row, term| singly[row % count].add(term, 1));
+                for (together, singly) in together.iter().zip(singly) {
+                    assert_eq!(together.to_bytes(), singly.to_bytes());
+                    let stored = FloatSum::from_bytes(&together.to_bytes()).unwrap();
+                    assert_eq!(stored.value().map(f64::to_bits), singly.value().map(f64::to_bits));
+                }
+            }
         }
     }
 

@@ -1,13 +1,10 @@
 //! What operators ask of a column, whatever its type.
 
-use crate::sieve::SPREAD;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait};
-use datafusion::arrow::buffer::{OffsetBuffer, ScalarBuffer};
+use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64NanosecondType,
 };
-use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
-use freshet_base::Result;
 
 pub const BATCH_ROWS: usize = 8192;
 /// A batch ends with the row that takes it past this.
@@ -122,27 +119,16 @@ impl Integers {
 
     /// The least and the greatest of the values of `column` that are not NULL.
     pub fn ends(&self, column: &ArrayRef) -> Option<(i64, i64)> {
+        Self::ends_of(&self.values, column.nulls())
+    }
+
+    pub fn ends_of(values: &[i64], nulls: Option<&NullBuffer>) -> Option<(i64, i64)> {
         let widen = |(low, high): (i64, i64), value: i64| (low.min(value), high.max(value));
         let none = (i64::MAX, i64::MIN);
-        let (low, high) = match column.nulls() {
-            Some(nulls) => nulls.valid_indices().map(|row| self.values[row]).fold(none, widen),
-            None => self.values.iter().copied().fold(none, widen),
+        let (low, high) = match nulls {
+            Some(nulls) => nulls.valid_indices().map(|row| values[row]).fold(none, widen),
+            None => values.iter().copied().fold(none, widen),
         };
         (low <= high).then_some((low, high))
     }
-}
-
-/// A hash of each row of `columns`, of which there is at least one.
-pub fn hashes(columns: &[ArrayRef], seed: u64) -> Result<Vec<u64>> {
-    let mut hashes = vec![0; columns[0].len()];
-    create_hashes(columns, &QualityRandomState::with_seed(seed), &mut hashes)?;
-    // DataFusion skips a NULL, so (NULL, 1) and (1, NULL) would collide under every seed.
-    for (place, column) in (1..).zip(columns) {
-        if let Some(nulls) = column.nulls() {
-            (!nulls.inner())
-                .set_indices()
-                .for_each(|row| hashes[row] = (hashes[row] ^ place).wrapping_mul(SPREAD));
-        }
-    }
-    Ok(hashes)
 }

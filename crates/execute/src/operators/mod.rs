@@ -1,13 +1,15 @@
 //! The operators that we run in place of DataFusion's.
 //!
 //! Each bounds its batches in bytes as well as in rows, and counts what it holds in the budget. The
-//! join and the sort work in memory. If they run out, the executor starts again with DataFusion's,
+//! join, the sort and the grouping work in memory. If they run out, the executor starts again with DataFusion's,
 //! which can spill. None of these travels to a worker.
 
 mod columns;
 mod compute;
 mod distinct;
+mod group;
 mod join;
+mod keys;
 mod order;
 mod rounds;
 mod sets;
@@ -44,10 +46,11 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 pub use self::columns::{BATCH_BYTES, BATCH_ROWS, RowBytes};
-pub(crate) use self::columns::{Integers, has_integers, hashes};
+pub(crate) use self::columns::{Integers, has_integers};
 pub use self::compute::in_pieces;
 pub(crate) use self::compute::{Compute, Filter};
 pub(crate) use self::distinct::FirstValues;
+pub(crate) use self::group::Group;
 pub(crate) use self::join::{Join, Key, Lone, Residual, Search, Side};
 pub(crate) use self::order::SortKey;
 pub(crate) use self::rounds::Rounds;

@@ -1,24 +1,27 @@
-//! The operators for an aggregate. They are DataFusion's, which can spill.
+//! The operators for an aggregate: ours for groups that fit in memory, and otherwise DataFusion's.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::new_null_array;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, GroupingSet, lit};
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregateBuilder};
+use datafusion::physical_expr::expressions;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use freshet_base::{Error, Result};
 use freshet_types::batch_of;
 
 use super::{Demand, Planner, Rows, field, fields_at, plain_column, schema_of};
 use crate::function::Maintenance;
-use crate::operators::{EachSet, FirstValues, OperatorExec};
+use crate::operators::{BATCH_ROWS, EachSet, Exec, FirstValues, Group, OperatorExec};
 
 const MANY_GROUPS: f64 = 50_000.0;
+/// No memory is set aside for more groups than this before they have come.
+const MAX_EXPECTED_GROUPS: usize = 2 << 20;
 const ROWS_OF_SMALL_GROUP: f64 = 8.0;
 
 impl Planner<'_> {
@@ -89,7 +92,14 @@ impl Planner<'_> {
         let schema = schema_of(fields_at(&node.schema, &Vec::from_iter(0..names.len())))?;
 
         let input_schema = rows.exec.schema();
+        let is_own = !written.is_empty()
+            && !self.strategy.sorts_spill
+            && calls.iter().all(|call| call.groups_accumulator_supported());
         let step = |rows: Rows, mode, group_by: &PhysicalGroupBy| {
+            if is_own {
+                let exec = own_groups(&rows, mode, group_by, &calls, groups)?;
+                return Ok(Rows { schema: schema.clone(), ..rows.then(exec) });
+            }
             let (calls, filters) = (calls.clone(), vec![None; calls.len()]);
             let (input, fields) = (rows.exec.clone(), input_schema.clone());
             let exec =
@@ -103,8 +113,11 @@ impl Planner<'_> {
             return step(rows, AggregateMode::SinglePartitioned, &group_by);
         }
         let keys = Vec::from_iter(schema.columns().into_iter().take(key_count).map(Expr::from));
-        let mode =
-            if keys.is_empty() { AggregateMode::Final } else { AggregateMode::FinalPartitioned };
+        let are_few = keys.is_empty() || (is_own && groups < BATCH_ROWS as f64);
+        let (mode, keys) = match are_few {
+            true => (AggregateMode::Final, &[][..]),
+            false => (AggregateMode::FinalPartitioned, &keys[..]),
+        };
         let partial = match sets.filter(|_| !self.strategy.is_portable) {
             Some(_) => {
                 let finest = PhysicalGroupBy::new_single(group_by.expr().to_vec());
@@ -112,7 +125,7 @@ impl Planner<'_> {
             }
             None => step(rows, AggregateMode::Partial, &group_by)?,
         };
-        step(self.by_keys(partial, &keys)?, mode, &group_by.as_final())
+        step(self.by_keys(partial, keys)?, mode, &group_by.as_final())
     }
 
     /// Gives each of `calls` that has DISTINCT an argument without repeats in its place.
@@ -146,6 +159,40 @@ impl Planner<'_> {
     }
 }
 
+/// Our operator in place of DataFusion's in `mode`, for about `groups` groups.
+fn own_groups(
+    rows: &Rows,
+    mode: AggregateMode,
+    group_by: &PhysicalGroupBy,
+    calls: &[Arc<AggregateFunctionExpr>],
+    groups: f64,
+) -> Result<Exec> {
+    let (input, mut keys, mut fields) = (rows.exec.schema(), Vec::new(), Vec::new());
+    for (key, name) in group_by.expr() {
+        let key = key.downcast_ref::<expressions::Column>();
+        let place = key.ok_or_else(|| Error::internal("a key is no column"))?.index();
+        keys.push(place);
+        fields.push(Arc::new(input.field(place).clone().with_name(name)));
+    }
+    let is_partial = mode == AggregateMode::Partial;
+    for call in calls {
+        fields.extend(if is_partial { call.state_fields()? } else { vec![call.field()] });
+    }
+    let operator = Group {
+        keys,
+        calls: calls.to_vec(),
+        merges: matches!(mode, AggregateMode::Final | AggregateMode::FinalPartitioned),
+        is_partial,
+        expected_groups: (groups as usize).min(MAX_EXPECTED_GROUPS),
+    };
+    Ok(OperatorExec::plan(operator, vec![rows.exec.clone()], nullable(&fields), rows.partitions()))
+}
+
+fn nullable(fields: &[FieldRef]) -> SchemaRef {
+    let fields = fields.iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Arc::new(Schema::new(Vec::from_iter(fields)))
+}
+
 /// The partial results for the sets of `group_by`, given those for all its keys together.
 fn each_set(
     finest: Rows,
@@ -159,8 +206,7 @@ fn each_set(
         Ok((lacks.clone(), ScalarValue::from(id).cast_to(fields[keys].data_type())?))
     };
     let sets = group_by.groups().iter().map(set).collect::<Result<Vec<_>>>()?;
-    let fields = fields.iter().map(|field| field.as_ref().clone().with_nullable(true));
-    let (schema, partitions) = (Arc::new(Schema::new(Vec::from_iter(fields))), finest.partitions());
+    let (schema, partitions) = (nullable(&fields), finest.partitions());
     let of_no_rows = |(_, id): &(Vec<bool>, ScalarValue)| {
         let nulls = schema.fields()[..keys].iter().map(|key| new_null_array(key.data_type(), 1));
         let mut columns = Vec::from_iter(nulls.chain([id.to_array()?]));

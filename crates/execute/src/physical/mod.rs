@@ -42,9 +42,9 @@ use crate::estimate::Estimator;
 use crate::nodes::PlanNode;
 use crate::operators::{self, BATCH_ROWS, Exec};
 use crate::profile::Planned;
+use crate::quick_forms::with_quick_forms;
 use crate::spool::Spools;
 use crate::watch::WatchExec;
-use crate::widening::with_quick_casts;
 use crate::{Counters, Executor, Expression, Predicate, ScanRequest, Sieve, plan};
 
 /// One partition of fewer rows is not worth dealing out among threads.
@@ -216,7 +216,7 @@ impl Planner<'_> {
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for (mut value, name) in values {
             if !self.strategy.is_portable {
-                value = with_quick_casts(value, &rows.schema)?;
+                value = with_quick_forms(value, &rows.schema)?;
             }
             columns.push(Expression::compile(&value, &rows.schema)?);
             fields.push(field(name, value.get_type(&rows.schema)?));

@@ -8,6 +8,7 @@ mod collection;
 mod extreme;
 mod gather;
 mod gathered_groups;
+mod interpolation;
 mod merge;
 mod packing;
 mod percentile;
@@ -46,6 +47,7 @@ pub fn register(list: &mut Registry) {
 pub fn load(identity: FunctionId) -> Result<Arc<AggregateUDF>> {
     let (version, behaviour, code): (_, _, Arc<dyn Aggregator>) = match identity.name.as_str() {
         sum::NAME => (sum::VERSION, Behaviour::Plain, Arc::new(sum::Sum(identity.returns()))),
+        interpolation::NAME => interpolation::load(&identity)?,
         merge::NAME => merge::load(&identity)?,
         _ => gather::load(&identity)?,
     };

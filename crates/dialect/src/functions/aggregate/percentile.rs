@@ -1,40 +1,34 @@
 //! The aggregates that pick from the sorted values: percentiles and the mode.
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::compute::partition;
-use datafusion::arrow::datatypes::{Decimal128Type, Float64Type, i256};
+
 use datafusion::common::ScalarValue;
 use freshet_base::Result;
-use freshet_types::decimal::{MAX_PRECISION, divide_rounded_wide, narrow, out_of_range};
-use freshet_types::{SqlType, canonical_float};
+use freshet_types::SqlType;
+use freshet_types::decimal::MAX_PRECISION;
 use serde::Serialize;
 
+use super::interpolation::{Place, WHOLE};
 use super::{Aggregation, Registry, SortKey};
 use crate::functions::arithmetic::numeric;
-use crate::functions::sketch::digest;
-use crate::kernel::Arguments;
 use crate::typed::{Typed, comparable, invalid_arguments};
 
-/// A fraction is held as a multiple of `1 / WHOLE`, so that 0.3 of ten rows is exactly three.
-const WHOLE: i128 = 10_i128.pow(15);
 /// The digits that interpolation adds to an exact number.
 const EXTRA_SCALE: u8 = 3;
 
 pub fn register(list: &mut Registry) {
     list.aggregate(&["MEDIAN"], 1..=1, |group| {
         continuous(group, SortKey::ascending(group.call.argument(0)), WHOLE / 2)
-    })
-    .reducing(interpolate);
+    });
     list.aggregate(&["PERCENTILE_CONT"], 1..=1, |group| {
         continuous(group, only_key(group)?, fraction(group, 0)?)
     })
-    .reducing(interpolate)
     .within_group();
     list.aggregate(&["APPROX_PERCENTILE"], 2..=2, |group| {
         let key = SortKey::ascending(group.call.numeric(0)?.cast(SqlType::Float)?);
         continuous(group, key, fraction(group, 1)?)
-    })
-    .reducing(interpolate);
+    });
     list.aggregate(&["PERCENTILE_DISC"], 1..=1, |group| {
         let fraction = fraction(group, 0)?;
         sorted(group, only_key(group)?, fraction)
@@ -96,27 +90,6 @@ fn continuous(group: &mut Aggregation, key: SortKey, fraction: i128) -> Result<T
     let returns = value.sql_type.digits().map_or(SqlType::Float, |(whole, scale)| {
         SqlType::number(whole, scale.max((scale + EXTRA_SCALE).min(MAX_PRECISION - 1)))
     });
-    sorted(group, SortKey { value: value.cast(returns)?, ..key }, fraction)
-}
-
-fn interpolate(fraction: &i128, columns: &Arguments) -> Result<ScalarValue> {
-    let returns = columns.returns();
-    let Some(last) = columns[0].len().checked_sub(1) else {
-        return Ok(ScalarValue::try_from(returns.to_arrow())?);
-    };
-    let place = fraction * last as i128;
-    let (below, beyond) = ((place / WHOLE) as usize, place % WHOLE);
-    let neighbours = [below, below + usize::from(beyond > 0)];
-    let SqlType::Number { precision, scale } = returns else {
-        let [low, high] = neighbours.map(|at| columns[0].as_primitive::<Float64Type>().value(at));
-        let between = digest::between(low, high, beyond as f64 / WHOLE as f64);
-        return Ok(canonical_float(between).into());
-    };
-    let wide = i256::from_i128;
-    let [low, high] =
-        neighbours.map(|at| wide(columns[0].as_primitive::<Decimal128Type>().value(at)));
-    let weighted = low * wide(WHOLE - beyond) + high * wide(beyond);
-    let between = narrow(divide_rounded_wide(weighted, wide(WHOLE)), precision);
-    let between = between.ok_or_else(|| out_of_range(returns))?;
-    Ok(ScalarValue::Decimal128(Some(between), precision, scale as i8))
+    let place = Place { fraction, descending: key.options.descending, distinct: group.distinct };
+    group.interpolate(value.cast(returns)?, place)
 }

@@ -130,9 +130,26 @@ static PAIRED: Kernel =
 
 static PRODUCT_ERROR: Kernel = Kernel::new("product_error", 1, |(), args| {
     let [a, b] = [0, 1].map(|place| args[place].as_primitive::<Float64Type>());
-    let errors: Float64Array = binary(a, b, |a, b| canonical_float(a.mul_add(b, -a * b)))?;
+    let is_moderate = |all, x: &f64| all & ((*x == 0.0) | ((x.abs() > 1e-120) & (x.abs() < 1e120)));
+    let errors: Float64Array =
+        match [a, b].iter().all(|terms| terms.values().iter().fold(true, is_moderate)) {
+            true => binary(a, b, |a, b| product_error(a, b) + 0.0)?,
+            false => binary(a, b, |a, b| canonical_float(a.mul_add(b, -a * b)))?,
+        };
     Ok(Arc::new(errors))
 });
+
+/// What rounding takes from `a * b`, by Dekker's method, which is exact unless a part overflows or
+/// underflows. A fused multiplication would be a call for each row.
+fn product_error(a: f64, b: f64) -> f64 {
+    let halves = |x: f64| {
+        let scaled = x * f64::from((1 << 27) + 1);
+        let high = scaled - (scaled - x);
+        (high, x - high)
+    };
+    let ((a_high, a_low), (b_high, b_low)) = (halves(a), halves(b));
+    a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
+}
 
 static OF_SUMS: Kernel<Statistic> = Kernel::new("statistic_of_sums", 1, |statistic, args| {
     let mut columns = Vec::from_iter(args.iter().map(decode));

@@ -1,29 +1,28 @@
 //! SUM. Both kinds are exact until they are read, so the order of the rows decides nothing, and a
 //! refresh can take a term away again.
 //!
-//! Exact numbers are added in 256 bits, which cannot wrap around, and only the final sum has to fit
-//! 38 digits. For floats the aggregate gives a [`FloatSum`] as bytes, and a kernel rounds that.
+//! Exact numbers are added with a count of how often they wrap around, so only the final sum has to
+//! fit 38 digits. For floats the aggregate gives a [`FloatSum`] as bytes, and a kernel rounds that.
 
 use std::collections::HashSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, Decimal128Array,
-    Decimal256Array, Float64Array, Int64Array, ListArray,
+    ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray, Decimal128Array,
+    Float64Array, Int64Array, ListArray,
 };
+use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::compute::nullif;
-use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256,
-};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use freshet_base::Result;
 use freshet_execute::carry;
 use freshet_execute::function::{Aggregator, FunctionId, Maintenance};
-use freshet_types::decimal::{MAX_PRECISION, narrow, out_of_range};
-use freshet_types::{FloatSum, SqlType};
+use freshet_types::decimal::{MAX_PRECISION, fits, out_of_range};
+use freshet_types::{FloatSum, SqlType, for_each_valid};
 
 use super::{Aggregation, BasicCall};
 use crate::kernel::{Arguments, Kernel};
@@ -72,7 +71,7 @@ impl Aggregator for Sum {
         match self.0 {
             SqlType::BINARY => vec![DataType::Binary],
             _ if distinct => vec![DataType::new_list(Decimal128Type::DATA_TYPE, true)],
-            _ => vec![Decimal256Type::DATA_TYPE, DataType::Int64],
+            _ => vec![Decimal128Type::DATA_TYPE, DataType::Int64, DataType::Int64],
         }
     }
 
@@ -106,6 +105,18 @@ trait Total: Clone + Debug + Default + Send + Sync + 'static {
     /// Adds `term` if `sign` is 1, and subtracts it if `sign` is -1.
     fn add(&mut self, term: Self::Term, sign: i64);
 
+    /// Adds each of `values` to the one of `totals` that `group` gives for its place.
+    fn add_all(totals: &mut [Self], values: &ArrayRef, group: impl Fn(usize) -> usize) {
+        if let [only] = totals {
+            // A local total can stay in registers.
+            let mut total = std::mem::take(only);
+            Self::for_each_term(values, |_, term| total.add(term, 1));
+            *only = total;
+        } else {
+            Self::for_each_term(values, |row, term| totals[group(row)].add(term, 1));
+        }
+    }
+
     fn states(totals: &[Self]) -> Vec<ArrayRef>;
 
     /// Adds each row of `states` to the total of its group, which `groups` gives.
@@ -116,8 +127,21 @@ trait Total: Clone + Debug + Default + Send + Sync + 'static {
 
 #[derive(Clone, Debug, Default)]
 struct Exact {
-    sum: i256,
+    sum: i128,
+    /// The true sum is greater by this many times 2¹²⁸.
+    wraps: i64,
     terms: i64,
+}
+
+impl Exact {
+    #[inline]
+    fn include(&mut self, amount: i128) {
+        let (sum, has_wrapped) = self.sum.overflowing_add(amount);
+        self.sum = sum;
+        if has_wrapped {
+            self.wraps += amount.signum() as i64;
+        }
+    }
 }
 
 impl Total for Exact {
@@ -126,39 +150,44 @@ impl Total for Exact {
 
     fn for_each_term(values: &ArrayRef, mut visit: impl FnMut(usize, i128)) {
         match values.as_primitive_opt::<Int64Type>() {
-            Some(_) => for_each::<Int64Type>(values, |row, term| visit(row, term.into())),
-            None => for_each::<Decimal128Type>(values, visit),
+            Some(narrow) => for_each_valid(narrow, |row, term| visit(row, term.into())),
+            None => for_each_valid(values.as_primitive::<Decimal128Type>(), visit),
         }
     }
 
     #[inline]
     fn add(&mut self, term: i128, sign: i64) {
-        self.sum = self.sum.wrapping_add(i256::from_i128(if sign < 0 { -term } else { term }));
+        self.include(if sign < 0 { -term } else { term });
         self.terms += sign;
     }
 
     fn states(totals: &[Self]) -> Vec<ArrayRef> {
         vec![
-            Arc::new(Decimal256Array::from_iter_values(totals.iter().map(|total| total.sum))),
+            Arc::new(Decimal128Array::from_iter_values(totals.iter().map(|total| total.sum))),
+            Arc::new(Int64Array::from_iter_values(totals.iter().map(|total| total.wraps))),
             Arc::new(Int64Array::from_iter_values(totals.iter().map(|total| total.terms))),
         ]
     }
 
     fn merge_states(totals: &mut [Self], states: &[ArrayRef], groups: &[usize]) -> Result<()> {
-        let sums = states[0].as_primitive::<Decimal256Type>().values();
-        let terms = states[1].as_primitive::<Int64Type>().values();
+        let sums = states[0].as_primitive::<Decimal128Type>().values();
+        let [wraps, terms] = [1, 2].map(|place| states[place].as_primitive::<Int64Type>().values());
         for (row, &group) in groups.iter().enumerate() {
-            totals[group].sum = totals[group].sum.wrapping_add(sums[row]);
+            totals[group].include(sums[row]);
+            totals[group].wraps += wraps[row];
             totals[group].terms += terms[row];
         }
         Ok(())
     }
 
     fn results(totals: &[Self], returns: SqlType) -> Result<ArrayRef> {
-        let narrowed = |sum| narrow(sum, MAX_PRECISION).ok_or_else(|| out_of_range(returns));
-        let sums =
-            totals.iter().map(|total| (total.terms > 0).then(|| narrowed(total.sum)).transpose());
-        Ok(Arc::new(sums.collect::<Result<Decimal128Array>>()?.with_data_type(returns.to_arrow())))
+        if !totals.iter().all(|total| total.wraps == 0 && fits(total.sum, MAX_PRECISION)) {
+            return Err(out_of_range(returns));
+        }
+        let sums = totals.iter().map(|total| total.sum).collect();
+        let has_terms = BooleanBuffer::collect_bool(totals.len(), |group| totals[group].terms > 0);
+        let nulls = Some(NullBuffer::new(has_terms)).filter(|nulls| nulls.null_count() > 0);
+        Ok(Arc::new(Decimal128Array::new(sums, nulls).with_data_type(returns.to_arrow())))
     }
 }
 
@@ -167,7 +196,11 @@ impl Total for FloatSum {
     const BYTES: usize = size_of::<Self>() + 64;
 
     fn for_each_term(values: &ArrayRef, visit: impl FnMut(usize, f64)) {
-        for_each::<Float64Type>(values, visit)
+        for_each_valid(values.as_primitive::<Float64Type>(), visit)
+    }
+
+    fn add_all(totals: &mut [Self], values: &ArrayRef, group: impl Fn(usize) -> usize) {
+        FloatSum::add_all(totals, values.as_primitive(), group)
     }
 
     #[inline]
@@ -186,14 +219,6 @@ impl Total for FloatSum {
 
     fn results(totals: &[Self], _: SqlType) -> Result<ArrayRef> {
         Ok(Self::states(totals).remove(0))
-    }
-}
-
-fn for_each<T: ArrowPrimitiveType>(values: &ArrayRef, mut visit: impl FnMut(usize, T::Native)) {
-    let terms = values.as_primitive::<T>().values();
-    match values.nulls() {
-        Some(nulls) => nulls.valid_indices().for_each(|row| visit(row, terms[row])),
-        None => terms.iter().enumerate().for_each(|(row, &term)| visit(row, term)),
     }
 }
 
@@ -233,9 +258,7 @@ impl<T: Total> GroupsAccumulator for Sums<T> {
         let rejected =
             |filter: &BooleanArray| filter.iter().map(|kept| Some(kept != Some(true))).collect();
         let kept = filter.map(|filter| nullif(terms, &rejected(filter))).transpose()?;
-        T::for_each_term(kept.as_ref().unwrap_or(terms), |row, term| {
-            totals[groups[row]].add(term, 1)
-        });
+        T::add_all(totals, kept.as_ref().unwrap_or(terms), |row| groups[row]);
         Ok(())
     }
 
@@ -274,10 +297,7 @@ impl<T: Total> GroupsAccumulator for Sums<T> {
 
 impl<T: Total> Accumulator for Sums<T> {
     fn update_batch(&mut self, values: &[ArrayRef]) -> FusionResult<()> {
-        // A local total can stay in registers.
-        let mut total = std::mem::take(&mut self.only_group()[0]);
-        T::for_each_term(&values[0], |_, term| total.add(term, 1));
-        self.totals[0] = total;
+        T::add_all(self.only_group(), &values[0], |_| 0);
         Ok(())
     }
 

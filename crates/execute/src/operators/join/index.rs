@@ -12,8 +12,8 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::logical_expr::Operator;
 use freshet_base::{Error, Result};
 
-use super::keys::{Groups, NO_GROUP};
 use super::{Join, Key, Search};
+use crate::operators::keys::{KeyNumbers, NO_NUMBER};
 use crate::operators::order::sorted;
 use crate::operators::{Integers, SortKey};
 
@@ -21,7 +21,7 @@ use crate::operators::{Integers, SortKey};
 pub const BYTES_PER_ROW: usize = 56;
 
 pub struct Index {
-    groups: Groups,
+    groups: KeyNumbers,
     /// The place in `order` at which each group starts, and then the end of the last.
     starts: Vec<u32>,
     pub order: Vec<u32>,
@@ -36,20 +36,22 @@ pub struct Index {
 impl Index {
     pub fn new(join: &Join, rows: &RecordBatch, threads: usize) -> Result<Self> {
         let keys = Vec::from_iter(join.keys.iter().map(|key| rows.column(key.build).clone()));
-        let (groups, mut numbers) = Groups::new(&join.keys, &keys, rows.num_rows())?;
-        for nulls in join.search.columns().filter_map(|key| rows.column(key.build).nulls()) {
-            (!nulls.inner()).set_indices().for_each(|row| numbers[row] = NO_GROUP);
+        let (groups, mut numbers) = KeyNumbers::of_all(&keys, rows.num_rows())?;
+        // A row with a NULL that matches nothing is in no group, so a probe finds no candidate.
+        let compared = join.keys.iter().filter(|key| !key.nulls_match).chain(join.search.columns());
+        for nulls in compared.filter_map(|key| rows.column(key.build).nulls()) {
+            (!nulls.inner()).set_indices().for_each(|row| numbers[row] = NO_NUMBER);
         }
         // A counting sort by group. Each group's start moves to its end as the group is filled.
         let mut starts = vec![0_u32; groups.count + 2];
-        for &group in numbers.iter().filter(|&&group| group != NO_GROUP) {
+        for &group in numbers.iter().filter(|&&group| group != NO_NUMBER) {
             starts[group as usize + 2] += 1;
         }
         (1..starts.len()).for_each(|group| starts[group] += starts[group - 1]);
         let mut order = vec![0; starts[groups.count + 1] as usize];
         for row in sorted(rows, &join.search.sort_keys(), threads)? {
             let group = numbers[row as usize];
-            if group != NO_GROUP {
+            if group != NO_NUMBER {
                 let next = &mut starts[group as usize + 1];
                 order[*next as usize] = row;
                 *next += 1;
@@ -84,7 +86,7 @@ impl Index {
     ) -> Result<Vec<Range<u32>>> {
         let keys = Vec::from_iter(join.keys.iter().map(|key| probe.column(key.probe).clone()));
         let run = |group: u32| match group {
-            NO_GROUP => 0..0,
+            NO_NUMBER => 0..0,
             _ => self.starts[group as usize]..self.starts[group as usize + 1],
         };
         let mut runs =

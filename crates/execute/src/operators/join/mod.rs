@@ -13,7 +13,6 @@
 //! | Anti | | Unmatched | |
 
 mod index;
-mod keys;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,13 +20,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::take;
+
 use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr;
 use datafusion::physical_plan::ExecutionPlan;
 use freshet_base::Result;
-use freshet_types::batch_of;
+use freshet_types::{batch_of, take};
 use futures::{StreamExt, stream};
 
 use self::index::{BYTES_PER_ROW, Index};
@@ -152,7 +151,7 @@ impl Join {
         steps(move || {
             let count = bytes.fitting(chosen.values()[done..].iter().copied());
             let column = |(&(of, place), field): (&(Side, usize), &Arc<_>)| match of == side {
-                true => take(rows.column(place), &chosen.slice(done, count), None),
+                true => take(rows.column(place), &chosen.slice(done, count)),
                 false => Ok(new_null_array(Field::data_type(field), count)),
             };
             let schema = task.exec.schema();
@@ -320,11 +319,11 @@ impl Probe {
         let is_run = probe.iter().zip(first..).fold(true, |all, (&a, b)| all & (a == b));
         let rows = UInt32Array::from(if is_run { Vec::new() } else { probe.clone() });
         let column = |&(side, place): &(Side, usize)| match side {
-            Side::Build => take(self.built.rows.column(place), &partners, None),
+            Side::Build => take(self.built.rows.column(place), &partners),
             Side::Probe if is_run => Ok(self.rows.column(place).slice(first as usize, probe.len())),
-            Side::Probe => take(self.rows.column(place), &rows, None),
+            Side::Probe => take(self.rows.column(place), &rows),
         };
-        Ok(columns.iter().map(column).collect::<Result<_, _>>()?)
+        columns.iter().map(column).collect()
     }
 }
 
