@@ -183,6 +183,7 @@ impl Binder<'_> {
 
     fn domain(&mut self, outer: &Outer) -> Result<Lifted> {
         let mut keys = outer.own_keys();
+        self.domains += 1;
         outer.plan.replace(share(outer.plan.take())?);
         let mut rows = outer.plan.borrow().clone();
         if self.enclosing.len() > EXACT_DOMAIN_DEPTH {

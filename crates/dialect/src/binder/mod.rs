@@ -76,6 +76,8 @@ pub struct Binder<'a> {
     pending: Vec<Pending>,
     /// The conditions on subqueries that a join can apply, if one turns out to be a whole term of a filter.
     subquery_filters: Vec<SubqueryFilter>,
+    /// How many domains correlated subqueries have taken from the queries around them.
+    domains: usize,
     lambda_parameters: Vec<Typed>,
     /// Columns whose values differ from run to run.
     arbitrary_columns: Vec<Expr>,
@@ -126,6 +128,7 @@ impl<'a> Binder<'a> {
             definitions_open: Vec::new(),
             pending: Vec::new(),
             subquery_filters: Vec::new(),
+            domains: 0,
             lambda_parameters: Vec::new(),
             arbitrary_columns: Vec::new(),
             highest_position: 0,

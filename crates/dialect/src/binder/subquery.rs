@@ -72,6 +72,14 @@ pub struct SubqueryFilter {
     not_in: Option<Comparison>,
 }
 
+/// Whether `term` equates columns of two tables, or of two queries.
+fn is_key(term: &Expr) -> bool {
+    let tables =
+        HashSet::<_>::from_iter(term.column_refs().into_iter().map(|column| &column.relation));
+    matches!(term, Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }))
+        && (tables.len() > 1 || term.contains_outer())
+}
+
 /// Whether a condition's NULL must be told from its FALSE. In WHERE it need not.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Truth {
@@ -152,26 +160,36 @@ impl Binder<'_> {
         }
     }
 
-    /// Filters `input`. Terms without subqueries go first, so correlated ones see fewer rows.
+    /// Filters `input`. Terms without subqueries go first, so correlated ones see fewer rows. But a term
+    /// that can fail waits for the subqueries before it, which may guard it.
     pub(super) fn filter(
         &mut self,
         input: LogicalPlan,
         condition: Option<Expr>,
     ) -> Result<LogicalPlan> {
-        let terms = condition.into_iter().flat_map(split_conjunction_owned);
+        let terms = Vec::from_iter(condition.into_iter().flat_map(split_conjunction_owned));
+        let domains = self.domains;
+        let guarded = self.filter_holding(input.clone(), &terms, plan::can_fail)?;
+        // No term moves into a domain, and one that lacks the key of a join has all pairs of rows.
+        if self.domains == domains || !terms.iter().any(|term| plan::can_fail(term) && is_key(term))
+        {
+            return Ok(guarded);
+        }
+        self.filter_holding(input, &terms, |term| plan::can_fail(term) && !is_key(term))
+    }
+
+    /// As [`Self::filter`]. The terms for which `waits` holds stay behind the subqueries before them.
+    fn filter_holding(
+        &mut self,
+        input: LogicalPlan,
+        terms: &[Expr],
+        waits: fn(&Expr) -> bool,
+    ) -> Result<LogicalPlan> {
         let mut follows_subquery = false;
-        let (plain, waiting): (Vec<_>, Vec<_>) = terms.partition(|term| {
+        let (waiting, plain): (Vec<_>, Vec<_>) = terms.iter().cloned().partition(|term| {
             let has_subquery = !self.pending_for([term].into_iter(), &input).is_empty();
             follows_subquery |= has_subquery;
-            // A subquery may guard a later term. One over two tables may be their key, and cannot wait.
-            let tables = HashSet::<_>::from_iter(
-                term.column_refs().into_iter().map(|column| &column.relation),
-            );
-            !(has_subquery
-                || (follows_subquery
-                    && plan::can_fail(term)
-                    && tables.len() == 1
-                    && !term.contains_outer()))
+            has_subquery || (follows_subquery && waits(term))
         });
         let mut input = plan::filter(input, plan::connect(plain, Operator::And))?;
         let (mut joins, mut others) = (Vec::new(), Vec::new());
