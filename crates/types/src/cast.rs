@@ -6,7 +6,8 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float64Array,
     LargeBinaryArray, StringArray, new_null_array,
 };
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use freshet_base::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use crate::interval::IntervalType;
 use crate::size::bounded_column;
 use crate::structured::FieldMatch;
 use crate::temporal::{self, MAX_DECIMALS, Moment, TimestampKind};
-use crate::variant::{self, Value, Variant, VariantBuf};
+use crate::variant::{self, Value, Variant, VariantBuf, VariantWriter};
 use crate::{SqlType, text, to_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,6 +83,12 @@ pub fn cast(
     Ok(converted)
 }
 
+#[cold]
+#[inline(never)]
+fn wide_float(wide: i128) -> f64 {
+    wide as f64
+}
+
 /// Each method gives NULL for a value that cannot be converted.
 struct Cast<'a> {
     array: &'a ArrayRef,
@@ -92,7 +99,7 @@ struct Cast<'a> {
 /// Converts each value that is not NULL.
 pub(crate) fn each<T, U, Out: FromIterator<Option<U>>>(
     values: impl IntoIterator<Item = Option<T>>,
-    convert: impl Fn(T) -> Option<U>,
+    mut convert: impl FnMut(T) -> Option<U>,
 ) -> Out {
     values.into_iter().map(|value| convert(value?)).collect()
 }
@@ -110,7 +117,7 @@ impl Cast<'_> {
             SqlType::Number { precision, scale } => {
                 Arc::new(self.number(precision, scale).with_data_type(self.to.to_arrow()))
             }
-            SqlType::Float => Arc::new(self.float()?.unary::<_, Float64Type>(canonical_float)),
+            SqlType::Float => Arc::new(self.float()),
             SqlType::Varchar { length, .. } => Arc::new(self.varchar(length as usize)?),
             SqlType::Binary { length } => Arc::new(self.binary(length as usize)?),
             SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. } => {
@@ -133,7 +140,7 @@ impl Cast<'_> {
     /// Calls `convert` with each row as the value that it would be in a VARIANT.
     fn by_value<U, Out: FromIterator<Option<U>>>(
         &self,
-        convert: impl Fn(Value) -> Option<U>,
+        mut convert: impl FnMut(Value) -> Option<U>,
     ) -> Out {
         let array = self.array;
         match self.from {
@@ -200,6 +207,14 @@ impl Cast<'_> {
         {
             return values.clone();
         }
+        if let (SqlType::Number { precision: digits, scale }, Some(values)) =
+            (self.from, self.array.as_primitive_opt::<Decimal128Type>())
+            && scale <= to
+            && digits - scale <= precision - to
+        {
+            let unit = decimal::pow10(to - scale);
+            return values.unary(|value| value.wrapping_mul(unit));
+        }
         if self.from == SqlType::Integer && precision - to >= 19 {
             let (values, unit) = (self.array.as_primitive::<Int64Type>(), decimal::pow10(to));
             return values.unary(|value| i128::from(value) * unit);
@@ -217,21 +232,29 @@ impl Cast<'_> {
         })
     }
 
-    fn float(&self) -> Result<Float64Array> {
-        if self.from.is_numeric() {
-            let floats =
-                cast_with_options(self.array, &DataType::Float64, &CastOptions::default())?;
-            return Ok(floats.as_primitive().clone());
-        }
-        Ok(self.by_value(|value| match value {
-            Value::Boolean(truth) => Some(f64::from(truth)),
-            Value::Number { unscaled, scale } => {
-                Some(unscaled as f64 / decimal::pow10(scale) as f64)
+    fn float(&self) -> Float64Array {
+        match self.from {
+            // The floats of a file come this way.
+            SqlType::Float => self.array.as_primitive::<Float64Type>().unary(canonical_float),
+            SqlType::Integer => self.array.as_primitive::<Int64Type>().unary(|value| value as f64),
+            SqlType::Number { scale, .. } => {
+                // The processor converts 64 bits itself, and 128 take a call.
+                let float = |wide| {
+                    i64::try_from(wide).map_or_else(|_| wide_float(wide), |narrow| narrow as f64)
+                };
+                let unit = 10_f64.powi(scale.into());
+                self.array.as_primitive::<Decimal128Type>().unary(|unscaled| float(unscaled) / unit)
             }
-            Value::Float(float) => Some(float),
-            Value::Text(text) => text.trim().parse().ok(),
-            _ => None,
-        }))
+            _ => self.by_value(|value| match value {
+                Value::Boolean(truth) => Some(f64::from(truth)),
+                Value::Number { unscaled, scale } => {
+                    Some(unscaled as f64 / decimal::pow10(scale) as f64)
+                }
+                Value::Float(float) => Some(float),
+                Value::Text(text) => text.trim().parse().ok().map(canonical_float),
+                _ => None,
+            }),
+        }
     }
 
     fn varchar(&self, length: usize) -> Result<StringArray> {
@@ -307,7 +330,23 @@ impl Cast<'_> {
     fn variant(&self) -> LargeBinaryArray {
         match self.array.as_binary_opt() {
             Some(already) => already.clone(),
-            None => self.by_value(|value| Some(VariantBuf::of(value))),
+            None => {
+                let (mut out, mut column) = (VariantWriter::default(), Vec::new());
+                let lengths: Vec<_> = self.by_value(|value| {
+                    out.clear();
+                    out.value(value);
+                    column.extend_from_slice(out.bytes());
+                    Some(out.bytes().len())
+                });
+                let nulls = NullBuffer::from_iter(lengths.iter().map(Option::is_some));
+                let ends =
+                    OffsetBuffer::from_lengths(lengths.into_iter().map(Option::unwrap_or_default));
+                LargeBinaryArray::new(
+                    ends,
+                    column.into(),
+                    (nulls.null_count() > 0).then_some(nulls),
+                )
+            }
         }
     }
 

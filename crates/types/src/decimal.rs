@@ -49,10 +49,12 @@ pub fn out_of_range(sql_type: SqlType) -> Error {
 #[inline]
 pub fn divide_rounded(dividend: i128, divisor: i128) -> i128 {
     // A division of 64 bits is several times faster.
-    let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
-        (Ok(dividend), Ok(divisor @ 1..)) => (dividend / divisor).into(),
-        _ => dividend / divisor,
-    };
+    if let (Ok(dividend), Ok(divisor @ 1..)) = (i64::try_from(dividend), i64::try_from(divisor)) {
+        let remainder = (dividend % divisor).abs();
+        let away = i64::from(remainder >= divisor - remainder);
+        return (dividend / divisor + away * dividend.signum()).into();
+    }
+    let quotient = dividend / divisor;
     let remainder = (dividend - quotient * divisor).unsigned_abs();
     let away = remainder >= divisor.unsigned_abs() - remainder;
     quotient + if away { dividend.signum() * divisor.signum() } else { 0 }

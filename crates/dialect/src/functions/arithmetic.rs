@@ -136,18 +136,23 @@ fn compute(operator: Operator, args: &Arguments) -> Result<ArrayRef> {
             _ => zip::<Int64Type>(operator, args, |a, b| (b != 0).then(|| a.wrapping_rem(b))),
         },
         (_, Some((a, b))) => decimals(operator, args, a, b),
-        (_, None) => zip::<Float64Type>(operator, args, |a, b| {
-            Some(canonical_float(match operator {
-                Add => a + b,
-                Subtract => a - b,
-                Multiply => a * b,
-                DivideOrZero if b == 0.0 => 0.0,
-                Divide | Remainder if b == 0.0 => return None,
-                Divide | DivideOrZero => a / b,
-                Remainder => a % b,
-            }))
-        }),
+        (_, None) => match operator {
+            Add => floats(operator, args, |a, b| Some(a + b)),
+            Subtract => floats(operator, args, |a, b| Some(a - b)),
+            Multiply => floats(operator, args, |a, b| Some(a * b)),
+            Divide => floats(operator, args, |a, b| (b != 0.0).then_some(a / b)),
+            DivideOrZero => floats(operator, args, |a, b| Some(if b == 0.0 { 0.0 } else { a / b })),
+            Remainder => floats(operator, args, |a, b| (b != 0.0).then(|| a % b)),
+        },
     }
+}
+
+fn floats(
+    operator: Operator,
+    args: &Arguments,
+    compute: impl Fn(f64, f64) -> Option<f64>,
+) -> Result<ArrayRef> {
+    zip::<Float64Type>(operator, args, |a, b| compute(a, b).map(canonical_float))
 }
 
 fn decimals(operator: Operator, args: &Arguments, a: (u8, u8), b: (u8, u8)) -> Result<ArrayRef> {

@@ -95,25 +95,31 @@ static SIGN: Kernel = Kernel::new("sign", 1, |(), args| {
     Ok(Arc::new(Int64Array::from_iter(signs)))
 });
 
-fn total(list: &mut Registry, names: Names, compute: fn(f64) -> f64) -> &mut Function {
+fn total(
+    list: &mut Registry,
+    names: Names,
+    compute: impl Fn(f64) -> f64 + Send + Sync + 'static,
+) -> &mut Function {
     partial(list, names, compute, |_| true)
 }
 
 fn partial(
     list: &mut Registry,
     names: Names,
-    compute: fn(f64) -> f64,
+    compute: impl Fn(f64) -> f64 + Send + Sync + 'static,
     allows: fn(f64) -> bool,
 ) -> &mut Function {
     let name = names[0].to_lowercase();
-    let checked = move |x: f64| match allows(x) || x.is_nan() {
-        true => Ok(canonical_float(compute(x))),
-        false => Err(bad_argument(format!("Invalid floating point operation: {name}({x})"))),
-    };
     list.over_arrays(names, [Float], SqlType::Float, move |args| {
-        Ok(Arc::new(
-            args[0].as_primitive::<Float64Type>().try_unary::<_, Float64Type, _>(&checked)?,
-        ))
+        let given = args[0].as_primitive::<Float64Type>();
+        let results = given.unary::<_, Float64Type>(|x| canonical_float(compute(x)));
+        // An argument that is not allowed has no finite result.
+        if !results.values().iter().fold(true, |all, result| all & result.is_finite())
+            && let Some(x) = given.iter().flatten().find(|&x| !(allows(x) || x.is_nan()))
+        {
+            return Err(bad_argument(format!("Invalid floating point operation: {name}({x})")));
+        }
+        Ok(Arc::new(results))
     })
 }
 

@@ -40,6 +40,7 @@ enum Rounding {
 }
 
 impl Rounding {
+    #[inline(always)]
     fn divide(self, value: i128, unit: i128) -> i128 {
         match self {
             Self::HalfToEven if value.rem_euclid(unit) == unit / 2 && unit > 1 => {
@@ -138,7 +139,8 @@ static ROUND: Kernel<Rounding> = Kernel::new("round", 1, |rounding, args| {
     };
     let returns = args.returns();
     let exact = |value, [dropped, zeros]: [i128; 2]| {
-        let rounded = rounding.divide(value, dropped).checked_mul(zeros);
+        let rounded = rounding.divide(value, dropped);
+        let rounded = if zeros == 1 { Some(rounded) } else { rounded.checked_mul(zeros) };
         rounded
             .filter(|&digits| decimal::fits(digits, whole + kept))
             .ok_or_else(|| out_of_range(returns))

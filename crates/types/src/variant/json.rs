@@ -96,6 +96,7 @@ impl<'a> JsonReader<'a> {
         Err(JsonError { problem, offset: self.offset() - 1 })
     }
 
+    #[inline(always)]
     fn scalar(&mut self, value: Value) -> Result<(), JsonError> {
         let before = self.out.bytes().len();
         self.out.value(value);
@@ -121,6 +122,22 @@ impl<'a> JsonReader<'a> {
         word
     }
 
+    /// Reads a short run of digits that is a whole value, as most numbers are.
+    fn small_integer(&mut self) -> Option<Value<'static>> {
+        let (mut value, bytes) = (0, self.rest.as_bytes());
+        for (length, &byte) in bytes.iter().enumerate().take(18) {
+            match byte {
+                b'0'..=b'9' => value = value * 10 + i64::from(byte - b'0'),
+                b',' | b'}' | b']' if length > 0 => {
+                    self.rest = &self.rest[length..];
+                    return Some(Value::Number { unscaled: value.into(), scale: 0 });
+                }
+                _ => break,
+            }
+        }
+        None
+    }
+
     fn value(&mut self, depth: usize) -> Result<(), JsonError> {
         match self.peek() {
             Some(b'[' | b'{') if depth >= MAX_DEPTH => {
@@ -132,6 +149,7 @@ impl<'a> JsonReader<'a> {
                 let text = self.string(quote)?;
                 self.scalar(Value::Text(&text))
             }
+            _ if let Some(integer) = self.small_integer() => self.scalar(integer),
             _ => match self.word() {
                 "" => self.fail("a value is missing"),
                 word => match bare(word) {
@@ -200,8 +218,20 @@ impl<'a> JsonReader<'a> {
         }
     }
 
+    /// Reads from the opening `quote`, which is next.
+    #[inline]
     fn string(&mut self, quote: u8) -> Result<Cow<'a, str>, JsonError> {
-        self.eat(quote);
+        self.rest = &self.rest[1..];
+        let stop = self.rest.bytes().position(|byte| byte == quote || byte == b'\\');
+        let Some(end) = stop.filter(|&stop| self.rest.as_bytes()[stop] == quote) else {
+            return self.escaped_string(quote).map(Cow::Owned);
+        };
+        let plain = &self.rest[..end];
+        self.rest = &self.rest[end + 1..];
+        Ok(plain.into())
+    }
+
+    fn escaped_string(&mut self, quote: u8) -> Result<String, JsonError> {
         let mut unescaped = String::new();
         loop {
             let stop = self.rest.bytes().position(|byte| byte == quote || byte == b'\\');
@@ -212,11 +242,7 @@ impl<'a> JsonReader<'a> {
             }
             if let Some(after) = self.rest.strip_prefix(char::from(quote)) {
                 self.rest = after;
-                return Ok(if unescaped.is_empty() {
-                    plain.into()
-                } else {
-                    (unescaped + plain).into()
-                });
+                return Ok(unescaped + plain);
             }
             unescaped.push_str(plain);
             unescaped.push(self.escape()?);
@@ -286,6 +312,11 @@ impl Variant<'_> {
         let mut json = String::new();
         self.write_json(&mut json, true);
         json
+    }
+
+    /// Appends what [`Self::to_json`] gives to `json`.
+    pub fn push_json(self, json: &mut String) {
+        self.write_json(json, false)
     }
 
     fn write_json(self, json: &mut String, is_exact: bool) {

@@ -55,22 +55,23 @@ impl VariantWriter {
         self.bytes.extend_from_slice(part);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, value: Value) {
         self.starts.push(self.bytes.len());
         encode(value, &mut self.bytes);
     }
 
     pub fn array_from(&mut self, place: usize) {
-        self.container(ARRAY, place..self.place(), place);
+        self.enclose(ARRAY, place);
     }
 
     /// The parts are each key and its value in turn. Of two fields with one key the last stays, and
     /// that key is given.
     pub fn object_from(&mut self, place: usize) -> Option<String> {
         let keys = || (place..self.place()).step_by(2);
-        if keys().map(|key| self.part(key)).is_sorted_by(|a, b| a < b) {
-            self.container(OBJECT, place..self.place(), place);
+        // Comparing short keys byte by byte is quicker than a call of `memcmp`.
+        if keys().map(|key| self.part(key)).is_sorted_by(|a, b| a.iter().lt(b.iter())) {
+            self.enclose(OBJECT, place);
             return None;
         }
         let mut keys = Vec::from_iter(keys().rev());
@@ -80,6 +81,22 @@ impl VariantWriter {
         keys.dedup_by_key(|key| self.part(*key));
         self.container(OBJECT, (0..2 * keys.len()).map(|part| keys[part / 2] + part % 2), place);
         twice
+    }
+
+    /// Makes one container of the parts from `place` on, which stay in their order.
+    fn enclose(&mut self, tag: u8, place: usize) {
+        let (start, end, count) = (self.start_of(place), self.bytes.len(), self.place() - place);
+        let header = HEADER_BYTES + END_BYTES * count;
+        self.bytes.resize(end + header, 0);
+        self.bytes.copy_within(start..end, start + header);
+        self.bytes[start] = tag;
+        let ends = self.starts[place..].iter().skip(1).chain([&end]).map(|end| end - start);
+        let words = self.bytes[start + 1..start + header].as_chunks_mut().0;
+        for (word, value) in words.iter_mut().zip([count].into_iter().chain(ends)) {
+            *word = u32::try_from(value).unwrap_or(u32::MAX).to_le_bytes();
+        }
+        self.starts.truncate(place);
+        self.starts.push(start);
     }
 
     /// Puts a container of `parts` in the place of those from `place` on.
@@ -119,7 +136,7 @@ pub(super) fn encode_container<'a>(
     parts.for_each(|part| out.extend_from_slice(part));
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn encode(value: Value, out: &mut Vec<u8>) {
     let mut tagged = |tag: u8, bytes: &[u8]| {
         out.reserve(1 + bytes.len());

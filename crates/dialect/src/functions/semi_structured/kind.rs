@@ -1,14 +1,19 @@
 //! What a VARIANT holds: TYPEOF names it, IS_ asks, and AS_ takes it out or else gives NULL. Also JSON
 //! text to values, and back.
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, LargeBinaryBuilder};
 use freshet_base::Result;
-use freshet_types::SqlType;
 use freshet_types::decimal::MAX_PRECISION;
-use freshet_types::variant::{DuplicateKeys, Value, Variant, VariantBuf};
+use freshet_types::size::{check_batch, check_value};
+use freshet_types::variant::{DuplicateKeys, Value, Variant, VariantBuf, VariantWriter};
+use freshet_types::{OnFailure, SqlType};
 
 use super::row::{Row, map_rows};
+use crate::functions::row::write_rows;
 use crate::functions::{Call, Function, Names, Registry, bad_argument, before_json};
-use crate::kernel::Kernel;
+use crate::kernel::{Arguments, Kernel};
 use crate::typed::Typed;
 
 pub fn register(list: &mut Registry) {
@@ -46,17 +51,15 @@ pub fn register(list: &mut Registry) {
     list.function(&["AS_ARRAY"], 1..=1, |call| take(&call, SqlType::Array));
     list.function(&["AS_OBJECT"], 1..=1, |call| take(&call, SqlType::Object));
     list.kernels(&[&OF_KIND]);
-    list.by_row(&["PARSE_JSON"], 1..=2, &[SqlType::TEXT], SqlType::Variant, |row| {
-        let text = row.text(0)?;
-        duplicate_keys(row)?
-            .map_or_else(|error| Some(Err(error)), |duplicates| parse(text, duplicates))
+    let text = &[SqlType::TEXT];
+    list.by_batch(&["PARSE_JSON"], 1..=2, text, SqlType::Variant, |args| {
+        parse_all(args, OnFailure::Error)
     });
-    list.by_row(&["TRY_PARSE_JSON"], 1..=2, &[SqlType::TEXT], SqlType::Variant, |row| {
-        let text = row.text(0)?;
-        duplicate_keys(row)?.map(|duplicates| parse(text, duplicates)?.ok()).transpose()
+    list.by_batch(&["TRY_PARSE_JSON"], 1..=2, text, SqlType::Variant, |args| {
+        parse_all(args, OnFailure::Null)
     });
     list.by_row(&["CHECK_JSON"], 1..=1, &[SqlType::TEXT], SqlType::TEXT, |row| {
-        let error = parse(row.text(0)?, DuplicateKeys::Refuse)?.err()?;
+        let error = VariantBuf::parse_json(row.text(0).filter(|text| !is_blank(text))?).err()?;
         Some(error.message().trim_start_matches("Error parsing JSON: ").to_owned())
     });
     list.function(&["TO_JSON"], 1..=1, |call| {
@@ -69,8 +72,9 @@ pub fn register(list: &mut Registry) {
     });
 }
 
-static TO_JSON: Kernel =
-    Kernel::new("to_json", 1, |(), args| map_rows(args, |row| Some(row.variant(0)?.to_json())));
+static TO_JSON: Kernel = Kernel::new("to_json", 1, |(), args| {
+    write_rows(args, |row, json| row.variant(0).push_json(json))
+});
 
 /// Whether `value` is of `sql_type`. An integer is also a decimal, and both are also floats.
 fn holds(value: Variant, sql_type: SqlType) -> bool {
@@ -106,10 +110,31 @@ static OF_KIND: Kernel<SqlType> = Kernel::new("of_kind", 1, |&kind, args| {
     map_rows(args, |row| row.variant(0).filter(|&value| holds(value, kind)).map(Variant::to_owned))
 });
 
-/// Parses JSON. Blank text and `undefined` give NULL.
-fn parse(text: &str, duplicates: DuplicateKeys) -> Option<Result<VariantBuf>> {
-    (!matches!(text.trim(), "" | "undefined"))
-        .then(|| VariantBuf::parse_json_with(text, duplicates))
+/// Whether parsing `text` gives NULL.
+fn is_blank(text: &str) -> bool {
+    matches!(text.trim(), "" | "undefined")
+}
+
+fn parse_all(args: &Arguments, on_failure: OnFailure) -> Result<ArrayRef> {
+    let (mut out, mut column) = (VariantWriter::default(), LargeBinaryBuilder::new());
+    for row in Row::all(args) {
+        out.clear();
+        let Some((text, duplicates)) = row.text(0).zip(duplicate_keys(row)) else {
+            column.append_null();
+            continue;
+        };
+        let duplicates = duplicates?;
+        match (!is_blank(text)).then(|| out.json(text, duplicates)) {
+            Some(Ok(())) => {
+                check_value(SqlType::Variant, out.bytes().len())?;
+                column.append_value(out.bytes());
+            }
+            Some(Err(error)) if on_failure == OnFailure::Error => return Err(error),
+            _ => column.append_null(),
+        }
+        check_batch(column.values_slice().len())?;
+    }
+    Ok(Arc::new(column.finish()))
 }
 
 /// What the second argument of PARSE_JSON says. `None` if it is NULL.

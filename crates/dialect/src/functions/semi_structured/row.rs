@@ -22,6 +22,10 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    pub fn all(args: &Arguments<'a>) -> impl Iterator<Item = Self> {
+        (0..args.rows).map(|index| Self { columns: args.columns, index })
+    }
+
     pub fn width(self) -> usize {
         self.columns.len()
     }
@@ -100,8 +104,7 @@ pub fn arguments(call: &Call, parameters: &[SqlType]) -> Result<Vec<Typed>> {
 }
 
 pub fn map_rows<T: Outcome>(args: &Arguments, run: impl Fn(Row) -> Option<T>) -> Result<ArrayRef> {
-    let rows = (0..args.rows).map(|index| Row { columns: args.columns, index });
-    column_of(rows.map(|row| run(row).map(T::into_result).transpose()))
+    column_of(Row::all(args).map(|row| run(row).map(T::into_result).transpose()))
 }
 
 impl Registry {
@@ -114,9 +117,21 @@ impl Registry {
         returns: SqlType,
         run: impl Fn(Row) -> Option<T> + Send + Sync + 'static,
     ) -> &mut Function {
+        self.by_batch(names, arity, parameters, returns, move |args| map_rows(args, &run))
+    }
+
+    /// As [`Self::by_row`], for a function that `run` computes a batch at a time.
+    pub(super) fn by_batch(
+        &mut self,
+        names: Names,
+        arity: RangeInclusive<usize>,
+        parameters: &'static [SqlType],
+        returns: SqlType,
+        run: impl Fn(&Arguments) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> &mut Function {
         let bind = move |call: Call| call.own_kernel(arguments(&call, parameters)?, returns);
         let function = self.function(names, arity, bind);
-        function.run = Some(Arc::new(move |args| map_rows(args, &run)));
+        function.run = Some(Arc::new(run));
         function
     }
 }
