@@ -17,6 +17,8 @@ use crate::bag::too_large_for_a_chunk;
 
 /// For its weight, its hash and its place in a hash table.
 const OVERHEAD_PER_ROW: usize = 40;
+/// With this much for plans, the part of the memory that is not counted holds two indexes in the making.
+const BUDGET_FOR_EARLY_INDEXES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceId(pub usize);
@@ -70,6 +72,11 @@ pub struct Resources<'a> {
 impl<'a> Resources<'a> {
     pub fn new(executor: &'a Executor, chunk_rows: usize) -> Self {
         Self { executor, chunk_rows, memory: executor.reservation("change") }
+    }
+
+    /// Whether indexes may be built while a plan runs. Their memory is outside the budget.
+    pub fn has_room_for_indexes(&self) -> bool {
+        self.executor.memory_bytes() >= BUDGET_FOR_EARLY_INDEXES
     }
 
     /// Counts rows against the memory budget until the refresh ends. All work passes through here,

@@ -189,41 +189,58 @@ impl<'a> Refresh<'a> {
         tables.has_steps = equipped.is_some();
         let (before, backfill) = (self.store.latest(self.table.id)?, self.backfill()?);
         if self.table.as_dynamic_table()?.is_custom() {
-            let mut edit = backfill.map(|rows| self.write(rows)).transpose()?.unwrap_or_default();
+            let mut edit =
+                backfill.map(|rows| self.write(rows, &[])).transpose()?.unwrap_or_default();
             let own = Arc::new(before.apply(&edit)?);
             let Self { store, executor, planner: Planner { objects, .. }, table, inputs, .. } =
                 self;
             edit.extend(custom::run(store, executor, objects, table, inputs, own, &tables.meter)?);
             return self.stage(tables, None, &before, edit, prepared);
         }
-        let rows = match program {
-            Some(program) if bare => program.query(&tables, &resources)?,
-            Some(program) => program.build(&tables, &resources)?,
-            None => {
-                let provide = |source, _: &Object| tables.current(TableRef::Source(source));
-                let Planner { objects, table, .. } = self.planner;
-                let now = prepared.contents.data_timestamp;
-                match tie_breaker(objects, table, now)? {
-                    Some(program) => program.query(&tables, &resources)?,
-                    None => bind(objects, table, now, Purpose::Refresh, &provide)?.query.plan,
+        let indexed = equipped.filter(|_| resources.has_room_for_indexes());
+        let edit = tables.while_indexing_sources(indexed, || {
+            let rows = self.all_rows(&tables, &resources, bare)?;
+            let (mut edit, rows) = match (&self.region, backfill) {
+                (Some(region), Some(old)) => {
+                    (self.write(region.frozen_rows(old)?, &[])?, region.active_rows(rows)?)
                 }
-            }
-        };
-        let (mut edit, rows) = match (&self.region, backfill) {
-            (Some(region), Some(old)) => {
-                (self.write(region.frozen_rows(old)?)?, region.active_rows(rows)?)
-            }
-            (Some(region), None) if self.planner.contents.is_some() => {
-                (region.delete_active(&before, &self.executor)?, region.active_rows(rows)?)
-            }
-            _ => (before.delete_all(), rows),
-        };
-        edit.extend(self.write(rows)?);
+                (Some(region), None) if self.planner.contents.is_some() => {
+                    (region.delete_active(&before, &self.executor)?, region.active_rows(rows)?)
+                }
+                _ => (before.delete_all(), rows),
+            };
+            let key = indexed.map(|program| self.row_key(program)).unwrap_or_default();
+            edit.extend(self.write(rows, &key)?);
+            Ok(edit)
+        })?;
         self.stage(tables, equipped, &before, edit, prepared)
     }
 
-    fn write(&self, rows: LogicalPlan) -> Result<Edit> {
-        self.executor.run_anywhere(rows, || self.store.writer(&self.layout))?.finish()
+    /// The plan of the table's rows. Unless the table is to be `bare`, this fills the helper tables.
+    fn all_rows(
+        &self,
+        tables: &RefreshTables,
+        resources: &Resources,
+        bare: bool,
+    ) -> Result<LogicalPlan> {
+        let Planner { objects, table, .. } = self.planner;
+        let now = self.inputs.data_timestamps[1];
+        match &self.inputs.compiled.program {
+            Some(program) if bare => program.query(tables, resources),
+            Some(program) => program.build(tables, resources),
+            None if let Some(program) = tie_breaker(objects, table, now)? => {
+                program.query(tables, resources)
+            }
+            None => {
+                let provide = |source, _: &Object| tables.current(TableRef::Source(source));
+                Ok(bind(objects, table, now, Purpose::Refresh, &provide)?.query.plan)
+            }
+        }
+    }
+
+    /// Writes `rows`, with their index on the columns at `key` if there are any.
+    fn write(&self, rows: LogicalPlan, key: &[usize]) -> Result<Edit> {
+        self.executor.run_anywhere(rows, || self.store.writer(&self.layout).indexing(key))?.finish()
     }
 
     /// The rows of BACKFILL FROM, in the first refresh.

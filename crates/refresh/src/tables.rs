@@ -67,6 +67,27 @@ impl<'a> RefreshTables<'a> {
         Ok(())
     }
 
+    /// Runs `work`, and meanwhile builds the indexes of `program` on its sources.
+    pub fn while_indexing_sources<T>(
+        &self,
+        program: Option<&Program>,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let indexes = program.iter().flat_map(|program| program.indexes());
+        let indexes =
+            Vec::from_iter(indexes.filter(|(table, _)| matches!(table, TableRef::Source(_))));
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                // An index that fails here is asked for again afterwards, which reports the error.
+                let _ = indexes.into_iter().try_for_each(|(table, key)| {
+                    self.resources.executor.interrupt.check()?;
+                    self.ensure_index(table, key).map(drop)
+                });
+            });
+            work()
+        })
+    }
+
     /// Builds the index on the table as this refresh leaves it.
     pub fn ensure_index(&self, table: TableRef, key: &[usize]) -> Result<IndexUse> {
         let (id, layout, _) = self.before(table);
@@ -166,7 +187,8 @@ impl Tables for RefreshTables<'_> {
 
     fn fill(&self, StateId(place): StateId, plan: LogicalPlan) -> Result<()> {
         let helper = &self.helpers[place];
-        let new_writer = || self.store.writer(&helper.layout);
+        let key = if self.resources.has_room_for_indexes() { &helper.state.key[..] } else { &[] };
+        let new_writer = || self.store.writer(&helper.layout).indexing(key);
         helper.write(self.resources.executor.run_anywhere(plan, new_writer)?.finish()?)
     }
 }

@@ -11,12 +11,13 @@ use datafusion::arrow::array::{
     Array, ArrayRef, ArrowPrimitiveType, AsArray, PrimitiveArray, StringDictionaryBuilder,
     UInt32Array,
 };
-use datafusion::arrow::compute::{max, min, take};
+use datafusion::arrow::compute::{max, min};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Int8Type, Int16Type, Int32Type, Int64Type,
     TimestampMicrosecondType, UInt8Type,
 };
 use freshet_base::Result;
+use freshet_types::take;
 
 use crate::mapped::move_to_disk;
 
@@ -68,7 +69,7 @@ impl Block {
     }
 
     pub fn fetch(&self, rows: &UInt32Array) -> Result<ArrayRef> {
-        self.unpack(take(&self.packed, rows, None)?)
+        self.unpack(take(&self.packed, rows)?)
     }
 
     fn unpack(&self, packed: ArrayRef) -> Result<ArrayRef> {
@@ -84,7 +85,7 @@ impl Block {
             }
             _ => {
                 let dictionary = packed.as_dictionary::<UInt8Type>();
-                take(dictionary.values(), dictionary.keys(), None)?
+                take(dictionary.values(), dictionary.keys())?
             }
         })
     }

@@ -48,8 +48,11 @@ impl<W: Write> Write for ChecksumWriter<W> {
         let written = self.out.write(bytes)?;
         let mut rest = &bytes[..written];
         while let Some(piece) = rest.split_off(..BLOCK_BYTES - self.block.len()) {
-            self.block.extend_from_slice(piece);
-            self.sums.extend(xxh3_64(&self.block).to_le_bytes());
+            if !self.block.is_empty() {
+                self.block.extend_from_slice(piece);
+            }
+            let block = if self.block.is_empty() { piece } else { &self.block };
+            self.sums.extend(xxh3_64(block).to_le_bytes());
             self.block.clear();
         }
         self.block.extend_from_slice(rest);
@@ -79,6 +82,9 @@ pub struct FileSlice {
     pub bytes: Bytes,
 }
 
+/// Parts of one file, in their order.
+pub struct FileSlices(Vec<FileSlice>);
+
 impl CheckedFile {
     /// The blocks that hold `range`.
     pub fn read(&self, range: Range<u64>) -> Result<FileSlice> {
@@ -93,6 +99,14 @@ impl CheckedFile {
             Location::Bucket(remote, id) => remote.read(*id, self.length, start, &mut bytes)?,
         }
         self.checked(start, bytes.into())
+    }
+
+    /// The blocks that hold `ranges`, which are in order. Neighbours are read together.
+    pub fn read_each(&self, mut ranges: Vec<Range<u64>>) -> Result<FileSlices> {
+        ranges.retain(|range| !range.is_empty());
+        let runs = ranges.chunk_by(|a, b| b.start < a.end + BLOCK_BYTES as u64);
+        let slices = runs.map(|run| self.read(run[0].start..run[run.len() - 1].end));
+        Ok(FileSlices(slices.collect::<Result<_>>()?))
     }
 
     fn checked(&self, start: u64, bytes: Bytes) -> Result<FileSlice> {
@@ -138,7 +152,7 @@ impl FileSlice {
     fn tail(&self, start: u64, at_least: usize) -> ParquetResult<Bytes> {
         let offset = start.checked_sub(self.start).map(|offset| offset as usize);
         let offset = offset.filter(|offset| offset.saturating_add(at_least) <= self.bytes.len());
-        let outside = || ParquetError::EOF("outside the part that was read".into());
+
         Ok(self.bytes.slice(offset.ok_or_else(outside)?..))
     }
 }
@@ -159,6 +173,34 @@ impl ChunkReader for FileSlice {
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
         Ok(self.tail(start, length)?.slice(..length))
     }
+}
+
+impl FileSlices {
+    fn at(&self, start: u64) -> ParquetResult<&FileSlice> {
+        self.0[..self.0.partition_point(|slice| slice.start <= start)].last().ok_or_else(outside)
+    }
+}
+
+impl Length for FileSlices {
+    fn len(&self) -> u64 {
+        self.0.last().map_or(0, Length::len)
+    }
+}
+
+impl ChunkReader for FileSlices {
+    type T = Cursor<Bytes>;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
+        self.at(start)?.get_read(start)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
+        self.at(start)?.get_bytes(start, length)
+    }
+}
+
+fn outside() -> ParquetError {
+    ParquetError::EOF("outside the part that was read".into())
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ use tempfile::NamedTempFile;
 use crate::block::Block;
 use crate::cache::Caches;
 use crate::checksum::{CheckedFile, checksums_of};
-use crate::parquet::Footer;
+use crate::parquet::{Footer, GroupColumn};
 use crate::{Layout, SegmentFolder, Span, inline};
 
 pub use parcel::{PackedSegment, SegmentHeader};
@@ -204,6 +204,20 @@ impl Segment {
         caches.seen.insert(key, (), 1);
         let stored = self.footer()?.decode(group, column, Some(rows))?;
         self.conform(layout, index, Some(stored), rows.len()).map(Some)
+    }
+
+    /// The column of `layout` at `index` in one row group, for a new file: as its bytes, if they will do.
+    pub(crate) fn copy(&self, group: usize, layout: &Layout, index: usize) -> Result<GroupColumn> {
+        match self.home {
+            SegmentKind::File
+                if let Some(copied) = self.footer()?.copy(group, layout, index)? =>
+            {
+                Ok(copied)
+            }
+            _ => {
+                Ok(GroupColumn::Values(vec![self.read(group, layout, index, Caching::Discard)?]))
+            }
+        }
     }
 
     /// The column of `layout` at `index`, at `positions`, which are ascending and not empty.

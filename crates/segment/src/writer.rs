@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
-use freshet_base::Result;
-use freshet_types::{batch_bytes, batch_of};
+use freshet_base::{Error, Result};
+use freshet_types::{KeyHash, batch_bytes, batch_of, hash_rows};
 use parking_lot::Mutex;
 
-use crate::parquet::{EncodedGroup, FileWriter};
+use crate::parquet::{EncodedGroup, FileWriter, GroupColumn};
 use crate::{Layout, Segment, SegmentFolder};
 
 /// With wide rows, these are reached before the limits in rows.
@@ -21,6 +21,8 @@ const MAX_GROUP_BYTES: usize = 32 << 20;
 pub struct SegmentWriter {
     folder: Arc<SegmentFolder>,
     layout: Layout,
+    /// The places of the columns of an index to build for each file.
+    key: Option<Vec<usize>>,
     group: Mutex<PendingGroup>,
     output: Mutex<OpenOutput>,
 }
@@ -35,12 +37,19 @@ struct PendingGroup {
 #[derive(Default)]
 struct OpenOutput {
     file: Option<FileWriter>,
+    /// For each row group of the file, the hashes of its keys.
+    hashes: Vec<Vec<KeyHash>>,
     finished: Vec<Arc<Segment>>,
 }
 
 impl SegmentWriter {
     pub fn new(folder: Arc<SegmentFolder>, layout: Layout) -> Self {
-        Self { folder, layout, group: Mutex::default(), output: Mutex::default() }
+        Self { folder, layout, key: None, group: Mutex::default(), output: Mutex::default() }
+    }
+
+    /// Also builds the index on the columns at `key`, which saves reading them back.
+    pub fn indexing(self, key: Vec<usize>) -> Self {
+        Self { key: Some(key), ..self }
     }
 
     pub fn folder(&self) -> &Arc<SegmentFolder> {
@@ -89,15 +98,56 @@ impl SegmentWriter {
         Ok(mem::take(&mut output.finished))
     }
 
+    /// Writes one whole row group of `source` again, with new values for the columns that `changed` has
+    /// any for. The others are copied without decoding them, unless they are held in an older form.
+    pub fn rewrite_group(
+        &self,
+        source: &Segment,
+        group: usize,
+        changed: Vec<Vec<ArrayRef>>,
+    ) -> Result<()> {
+        let column = |(index, values): (usize, Vec<ArrayRef>)| match values.is_empty() {
+            true => source.copy(group, &self.layout, index),
+            false => Ok(GroupColumn::Values(values)),
+        };
+        let columns = changed.into_iter().enumerate().map(column).collect::<Result<_>>()?;
+        self.append_columns(columns, source.groups()?[group].len(), None)
+    }
+
     fn append(&self, group: &PendingGroup) -> Result<()> {
-        let encoded = EncodedGroup::new(&self.layout, &group.batches)?;
+        let pieces =
+            |place| group.batches.iter().map(|batch| batch.column(place).clone()).collect();
+        let columns = (0..self.layout.ids().len()).map(pieces).map(GroupColumn::Values);
+        let hashes = |key: &Vec<usize>| {
+            let mut hashes = Vec::with_capacity(group.rows);
+            for batch in &group.batches {
+                hashes.extend(hash_rows(batch, key)?);
+            }
+            Ok::<_, Error>(hashes)
+        };
+        self.append_columns(
+            columns.collect(),
+            group.rows,
+            self.key.as_ref().map(hashes).transpose()?,
+        )
+    }
+
+    fn append_columns(
+        &self,
+        columns: Vec<GroupColumn>,
+        rows: usize,
+        hashes: Option<Vec<KeyHash>>,
+    ) -> Result<()> {
+        let encoded = EncodedGroup::new(&self.layout, columns, rows)?;
         let mut output = self.output.lock();
         let file = match &mut output.file {
             Some(file) => file,
             none => none.insert(FileWriter::new(self.folder.partial_file()?, &self.layout)?),
         };
         file.append(encoded)?;
-        if file.rows >= self.folder.sizes.segment_rows {
+        let is_full = file.rows >= self.folder.sizes.segment_rows;
+        output.hashes.extend(hashes);
+        if is_full {
             self.close_file(&mut output)?;
         }
         Ok(())
@@ -107,7 +157,14 @@ impl SegmentWriter {
         if let Some(writer) = output.file.take() {
             let rows = writer.rows as u32;
             let (file, checksums) = writer.finish()?;
-            output.finished.push(Segment::new_file(&self.folder, file, checksums, rows)?);
+            let segment = Segment::new_file(&self.folder, file, checksums, rows)?;
+            let hashes = mem::take(&mut output.hashes);
+            if let Some(key) = &self.key
+                && hashes.len() == segment.groups()?.len()
+            {
+                segment.index_by(&self.layout.project(key), hashes)?;
+            }
+            output.finished.push(segment);
         }
         Ok(())
     }

@@ -28,6 +28,7 @@ mod fixture;
 mod folder;
 mod locks;
 mod merge;
+mod patch;
 mod pins;
 mod scan;
 mod shipping;
@@ -44,6 +45,7 @@ pub use freshet_segment::{
     CacheBudget, Caching, Layout, Segment, SegmentFolder, SegmentHeader, backfill_of,
 };
 pub use locks::{LockWait, TableLock};
+pub use patch::Patcher;
 pub use pins::Pin;
 pub use scan::{PackedScan, ROWS_READ, RowMeter, ScanSource, TableScan};
 pub use shipping::BucketOptions;

@@ -32,7 +32,8 @@ use freshet_execute::{
 use freshet_segment::{Caching, Layout, SegmentKind, Span};
 use freshet_types::decimal::NARROW_BITS;
 
-use self::reading::{Morsel, Reader};
+pub(crate) use self::reading::Morsel;
+use self::reading::Reader;
 use crate::Version;
 
 mod packing;

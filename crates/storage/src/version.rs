@@ -170,8 +170,12 @@ impl Version {
         for run in locators.chunk_by(|a, b| a >> 32 == b >> 32) {
             let part = self.parts.get((run[0] >> 32) as usize);
             let part = part.ok_or_else(|| Error::internal("a locator names no segment"))?;
-            let positions = run.iter().map(|&locator| locator as u32);
-            edit.deleted.entry(part.segment.id).or_default().extend(positions);
+            let deleted = edit.deleted.entry(part.segment.id).or_default();
+            if run.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+                deleted.insert_range(run[0] as u32..=run[run.len() - 1] as u32);
+            } else {
+                deleted.extend(run.iter().map(|&locator| locator as u32));
+            }
         }
         Ok(())
     }

@@ -49,6 +49,14 @@ impl Store {
 }
 
 impl TableWriter {
+    /// Also builds the index on the columns at `key`, if there are any.
+    pub fn indexing(self, key: &[usize]) -> Self {
+        match key {
+            [] => self,
+            _ => Self { segments: self.segments.indexing(key.to_vec()), ..self },
+        }
+    }
+
     pub fn insert(&self, batch: &RecordBatch) -> Result<()> {
         let ids = Int64Array::from_iter_values(self.catalog.new_row_ids(batch.num_rows()));
         self.rewrite(batch.columns(), Arc::new(ids))
@@ -58,6 +66,16 @@ impl TableWriter {
     pub fn rewrite(&self, columns: &[ArrayRef], row_ids: ArrayRef) -> Result<()> {
         let rows = row_ids.len();
         self.segments.write(columns.iter().cloned().chain([row_ids]).collect(), rows)
+    }
+
+    /// See [`SegmentWriter::rewrite_group`]. The last column is the row id.
+    pub(crate) fn rewrite_group(
+        &self,
+        source: &Segment,
+        group: usize,
+        changed: Vec<Vec<ArrayRef>>,
+    ) -> Result<()> {
+        self.segments.rewrite_group(source, group, changed)
     }
 
     pub fn finish(self) -> Result<Edit> {

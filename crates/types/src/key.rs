@@ -28,6 +28,9 @@ use arrow::datatypes::{
 use freshet_base::{Error, Result};
 use xxhash_rust::xxh3::xxh3_128;
 
+/// Rows are encoded a column at a time, so many that they stay in the nearest cache.
+const BYTES_AT_ONCE: usize = 16 << 10;
+
 /// Keys with equal hashes are taken to be equal. NULL equals NULL here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyHash(pub u128);
@@ -74,13 +77,26 @@ impl Hasher for Prehashed {
 pub fn hash_rows(batch: &RecordBatch, columns: &[usize]) -> Result<Vec<KeyHash>> {
     let encoders = columns.iter().map(|&column| KeyEncoder::new(batch.column(column)));
     let encoders = encoders.collect::<Result<Vec<_>>>()?;
-    let mut encoded = Vec::new();
-    let hash = |row| {
-        encoded.clear();
-        encoders.iter().for_each(|encoder| encoder.encode(row, &mut encoded));
-        KeyHash::of_bytes(&encoded)
-    };
-    Ok((0..batch.num_rows()).map(hash).collect())
+    let mut starts = vec![0; batch.num_rows() + 1];
+    encoders.iter().for_each(|encoder| encoder.measure(&mut starts[1..]));
+    (1..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
+    let (mut hashes, mut encoded, mut ends) =
+        (Vec::with_capacity(batch.num_rows()), Vec::new(), Vec::new());
+    while hashes.len() < batch.num_rows() {
+        let (first, starts) = (hashes.len(), &starts[hashes.len()..]);
+        let count =
+            starts.partition_point(|start| start - starts[0] < BYTES_AT_ONCE).min(starts.len() - 1);
+        ends.clear();
+        ends.extend(starts[..count].iter().map(|start| start - starts[0]));
+        encoded.resize(starts[count] - starts[0], 0);
+        encoders.iter().for_each(|encoder| encoder.encode(first, &mut ends, &mut encoded));
+        let mut start = 0;
+        hashes.extend(
+            ends.iter()
+                .map(|&end| KeyHash::of_bytes(&encoded[std::mem::replace(&mut start, end)..end])),
+        );
+    }
+    Ok(hashes)
 }
 
 struct KeyEncoder<'a> {
@@ -130,38 +146,112 @@ impl<'a> KeyEncoder<'a> {
         Ok(Self { nulls: array.nulls(), values })
     }
 
-    #[inline]
-    fn encode(&self, row: usize, out: &mut Vec<u8>) {
-        if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
-            return out.push(0);
-        }
+    /// Adds the length of each row's encoding to `lengths`.
+    fn measure(&self, lengths: &mut [usize]) {
+        self.visit(0, &mut Lengths(lengths));
+    }
+
+    /// Encodes the rows from `first` on, each at its place in `ends`, which it moves on.
+    fn encode(&self, first: usize, ends: &mut [usize], bytes: &mut [u8]) {
+        self.visit(first, &mut Encoded { ends, bytes });
+    }
+
+    fn visit<T: Target>(&self, first: usize, out: &mut T) {
+        let integer = |out: &mut T, place, value: i64| out.put(place, 1, value.to_le_bytes());
         match self.values {
-            KeyValues::Boolean(values) => put(out, 1, i64::from(values.value(row)).to_le_bytes()),
-            KeyValues::Int32(values) => put(out, 1, i64::from(values[row]).to_le_bytes()),
-            KeyValues::Int64(values) => put(out, 1, values[row].to_le_bytes()),
-            KeyValues::Int128(values) => match i64::try_from(values[row]) {
-                Ok(small) => put(out, 1, small.to_le_bytes()),
-                Err(_) => put(out, 2, values[row].to_le_bytes()),
-            },
-            KeyValues::Float(values) => put(out, 3, values[row].to_le_bytes()),
-            KeyValues::Text(values) => put_bytes(out, values.value(row).as_bytes()),
-            KeyValues::Binary(values) => put_bytes(out, values.value(row)),
-            KeyValues::Variant(values) => put_bytes(out, values.value(row)),
-            KeyValues::Fixed(values) => put_bytes(out, values.value(row)),
+            KeyValues::Boolean(all) => {
+                self.each(first, out, |out, place, row| integer(out, place, all.value(row).into()))
+            }
+            KeyValues::Int32(all) => {
+                self.each(first, out, |out, place, row| integer(out, place, all[row].into()))
+            }
+            KeyValues::Int64(all) => {
+                self.each(first, out, |out, place, row| integer(out, place, all[row]))
+            }
+            KeyValues::Int128(all) => {
+                self.each(first, out, |out, place, row| match i64::try_from(all[row]) {
+                    Ok(small) => integer(out, place, small),
+                    Err(_) => out.put(place, 2, all[row].to_le_bytes()),
+                })
+            }
+            KeyValues::Float(all) => {
+                self.each(first, out, |out, place, row| out.put(place, 3, all[row].to_le_bytes()))
+            }
+            KeyValues::Text(all) => self.each(first, out, |out, place, row| {
+                out.put_bytes(place, all.value(row).as_bytes())
+            }),
+            KeyValues::Binary(all) => {
+                self.each(first, out, |out, place, row| out.put_bytes(place, all.value(row)))
+            }
+            KeyValues::Variant(all) => {
+                self.each(first, out, |out, place, row| out.put_bytes(place, all.value(row)))
+            }
+            KeyValues::Fixed(all) => {
+                self.each(first, out, |out, place, row| out.put_bytes(place, all.value(row)))
+            }
+        }
+    }
+
+    /// Calls `put` with the place in `out` and the row of each value that is not NULL.
+    fn each<T: Target>(&self, first: usize, out: &mut T, put: impl Fn(&mut T, usize, usize)) {
+        for place in 0..out.rows() {
+            match self.nulls {
+                Some(nulls) if nulls.is_null(first + place) => out.put(place, 0, []),
+                _ => put(out, place, first + place),
+            }
         }
     }
 }
 
-#[inline]
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put(out, 4, (bytes.len() as u32).to_le_bytes());
-    out.extend_from_slice(bytes);
+/// Takes the encodings of some rows, a piece at a time.
+trait Target {
+    fn rows(&self) -> usize;
+
+    fn append(&mut self, place: usize, piece: &[u8]);
+
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, place: usize, tag: u8, value: [u8; N]) {
+        let mut piece = [tag; 17];
+        piece[1..][..N].copy_from_slice(&value);
+        self.append(place, &piece[..=N]);
+    }
+
+    #[inline(always)]
+    fn put_bytes(&mut self, place: usize, bytes: &[u8]) {
+        self.put(place, 4, (bytes.len() as u32).to_le_bytes());
+        self.append(place, bytes);
+    }
 }
 
-#[inline]
-fn put<const N: usize>(out: &mut Vec<u8>, tag: u8, bytes: [u8; N]) {
-    out.push(tag);
-    out.extend_from_slice(&bytes);
+struct Lengths<'a>(&'a mut [usize]);
+
+impl Target for Lengths<'_> {
+    fn rows(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn append(&mut self, place: usize, piece: &[u8]) {
+        self.0[place] += piece.len();
+    }
+}
+
+struct Encoded<'a> {
+    ends: &'a mut [usize],
+    bytes: &'a mut [u8],
+}
+
+impl Target for Encoded<'_> {
+    fn rows(&self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline(always)]
+    fn append(&mut self, place: usize, piece: &[u8]) {
+        let end = &mut self.ends[place];
+        self.bytes[*end..][..piece.len()].copy_from_slice(piece);
+        *end += piece.len();
+    }
 }
 
 #[cfg(test)]

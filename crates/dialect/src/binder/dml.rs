@@ -107,18 +107,19 @@ impl Binder<'_> {
     }
 
     /// The matching rows as they are to be, and then the hidden columns of `table`. A row comes
-    /// once for each of its matches in the FROM clause.
+    /// once for each of its matches in the FROM clause. With them, the places of the columns that are set.
     pub fn bind_update(
         mut self,
         update: &Update,
         table: Guarded<SqlTable>,
         defaults: &[DefaultValue],
-    ) -> Result<LogicalPlan> {
+    ) -> Result<(LogicalPlan, Vec<usize>)> {
         let target = self.target(&table.relation.columns, defaults);
         let (old, mut block) = self.selection(&update.rows, table)?;
         let mut row = self.updated_row(&target, &old, &update.assignments, &mut block)?;
+        let changed = old.assigned_places(&target, &update.assignments)?;
         row.extend([old.row_id, old.locator]);
-        self.project_values(old.plan, row)
+        Ok((self.project_values(old.plan, row)?, changed))
     }
 
     /// Binds the INSERT or MERGE of REFRESH USING. The result has the columns of `table`.

@@ -11,8 +11,8 @@ use freshet_refresh::FrozenRegion;
 use freshet_resolve::{ReadView, guarded, require_initialized};
 use freshet_result::{QueryResult, Report};
 use freshet_storage::{
-    Caching, Deleter, Edit, FirstMatch, Inserter, Merger, MultiInserter, TableChange, TableScan,
-    Updater, Version, duplicate_row, layout_of,
+    Caching, Deleter, Edit, FirstMatch, Inserter, Merger, MultiInserter, Patcher, TableChange,
+    TableScan, Updater, Version, duplicate_row, layout_of,
 };
 use freshet_syntax::{DmlTarget, Insert, Merge, MergeAction, MultiInsert, Update};
 
@@ -127,8 +127,14 @@ pub fn update(execution: &mut Execution, update: &Update) -> Result<QueryResult>
     let counts = modify(execution, Verb::Update, &update.rows.table, |execution, view, table| {
         let (version, located) = located(execution, view, table)?;
         let defaults = view.defaults(table);
-        let plan = bind(execution, view, |binder| binder.bind_update(update, located, &defaults))?;
+        let (plan, changed) =
+            bind(execution, view, |binder| binder.bind_update(update, located, &defaults))?;
         let executor = execution.compute()?;
+        if let Some(plan) = Patcher::input(&plan, &changed)? {
+            let patcher = || Patcher::new(view.store, table.columns(), &version, &changed);
+            let edit = executor.run(plan, patcher)?.finish()?;
+            return Ok(((edit.deleted_rows(), 0), edit.into()));
+        }
         let updater = || Updater::of(view.store, table.columns(), &version);
         let (updater, multi_joined) = if update.rows.joined.is_empty() {
             (executor.run(plan, updater)?, 0)

@@ -27,7 +27,7 @@ use freshet_types::size::unless_large;
 use freshet_types::{batch_bytes, batch_of};
 
 use super::{LOCATOR, Scanner};
-use crate::version::Part;
+use crate::version::{Part, Version};
 
 /// If under one row in this many is left, a test picks them out. Otherwise it tests all rows.
 const SPARSE: usize = 3;
@@ -47,6 +47,17 @@ pub struct Morsel {
 }
 
 impl Morsel {
+    /// The row group of the row that has `locator`.
+    pub fn of(version: &Version, locator: i64) -> Result<Self> {
+        let (place, lost) =
+            ((locator >> 32) as usize, || Error::internal("a locator names no row"));
+        let part = version.parts.get(place).ok_or_else(lost)?.clone();
+        let mut groups = part.segment.groups()?.into_iter().enumerate();
+        let found = groups.find(|(_, positions)| positions.contains(&(locator as u32)));
+        let (group, positions) = found.ok_or_else(lost)?;
+        Ok(Self { place, part, group, positions })
+    }
+
     /// Each of `tests` is for a column of `layout`.
     pub fn may_pass(&self, layout: &Layout, tests: &[(usize, RangeTest)]) -> Result<bool> {
         for (index, test) in tests {
@@ -69,6 +80,14 @@ impl Morsel {
             _ => self.part.segment.open(self.group, layout, index, caching),
         });
         Ok(Columns::new(layout, blocks.collect::<Result<_>>()?))
+    }
+
+    /// These `rows`, for a statement that is unlikely to come again.
+    pub fn fetch(&self, layout: &Layout, rows: UInt32Array) -> Result<(Columns, Rows)> {
+        Ok(match rows.len() * SELECTIVE < self.positions.len() {
+            true => (self.pick(layout, &rows)?, Rows::Run(0..rows.len())),
+            false => (self.open(layout, Caching::Discard)?, Rows::Picked(rows)),
+        })
     }
 
     /// Only a few `rows`. A column that is read in this way a second time is cached.
@@ -280,10 +299,7 @@ impl Reader {
             }
             let is_selective = count * SELECTIVE < all;
             if is_selective && scanner.glances {
-                self.current = Some((
-                    morsel.pick(&scanner.output, &picked(&wanted, count))?,
-                    Rows::Run(0..count),
-                ));
+                self.current = Some(morsel.fetch(&scanner.output, picked(&wanted, count))?);
                 continue;
             }
             let rows = match count == all || scanner.output.ids().is_empty() {
@@ -324,7 +340,8 @@ impl Reader {
         let (mut queue, mut failures) =
             (VecDeque::from_iter(self.tests.iter_mut().filter(is_due)), Vec::new());
         while let Some(test) = queue.pop_front().filter(|_| count > 0) {
-            let columns = morsel.open(&test.columns, Caching::Keep)?;
+            let caching = if self.scanner.glances { Caching::IfReused } else { Caching::Keep };
+            let columns = morsel.open(&test.columns, caching)?;
             let started = Instant::now();
             match test.apply(&columns, &wanted, &self.scanner) {
                 Ok(passed) => {

@@ -80,6 +80,14 @@ impl Target<'_> {
 }
 
 impl Scanned {
+    pub fn assigned_places(
+        &self,
+        target: &Target,
+        assignments: &[(ObjectName, ast::Expr)],
+    ) -> Result<Vec<usize>> {
+        target.places_of(&self.own_names(assignments.iter().map(|(name, _)| name))?)
+    }
+
     /// The names of `written`, which may be qualified by the table's.
     pub fn own_names<'n>(
         &self,
@@ -163,7 +171,7 @@ impl Binder<'_> {
         block: &mut Block,
     ) -> Result<Vec<Typed>> {
         let mut row = old.stored.clone();
-        let places = target.places_of(&old.own_names(assignments.iter().map(|(name, _)| name))?)?;
+        let places = old.assigned_places(target, assignments)?;
         for (place, (_, written)) in places.into_iter().zip(assignments) {
             row[place] = assign(self.cell(target, place, written, block)?, &target.columns[place])?;
         }
