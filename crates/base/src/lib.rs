@@ -7,6 +7,7 @@ mod compute;
 mod error;
 mod files;
 mod id;
+mod index_key;
 mod interrupt;
 mod name;
 mod options;
@@ -26,6 +27,7 @@ pub use files::{
     sync_ancestors, sync_folder, unless_missing,
 };
 pub use id::{ColumnId, ObjectId, QueryId, SegmentId};
+pub use index_key::{Direction, IndexKey, KeyOrder};
 pub use interrupt::{Interrupt, Pace};
 pub use name::{Name, ObjectKind, ObjectName, QualifiedName};
 pub use options::{

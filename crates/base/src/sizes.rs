@@ -16,6 +16,14 @@ pub struct Sizes {
     pub merge_width: usize,
 }
 
+impl Sizes {
+    /// With more rows than this in one file, a partition is sorted by an ordered index. Reading fewer
+    /// costs less than keeping them in order would.
+    pub fn unordered_rows(chunk_rows: usize) -> usize {
+        chunk_rows / 2
+    }
+}
+
 impl Default for Sizes {
     fn default() -> Self {
         Self {

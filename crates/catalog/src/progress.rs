@@ -3,6 +3,7 @@
 //! Progress changes too often to be part of an object, whose past states are all kept. It is stored
 //! as JSON, so its names are part of the format.
 
+use freshet_base::IndexKey;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -143,7 +144,7 @@ impl Contents {
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexUse {
     pub table: ObjectId,
-    pub columns: Vec<ColumnId>,
+    pub key: IndexKey,
 }
 
 impl Catalog {
@@ -207,7 +208,7 @@ impl Catalog {
     }
 
     /// The indexes on `table` that some dynamic table needs.
-    pub fn indexes_on(&self, table: ObjectId) -> Result<Vec<Vec<ColumnId>>> {
+    pub fn indexes_on(&self, table: ObjectId) -> Result<Vec<IndexKey>> {
         let sql = "SELECT DISTINCT columns FROM index_uses WHERE table_id = ?";
         self.select(sql, [table.0], |row| from_json(row, 0))
     }
@@ -232,8 +233,8 @@ pub fn replace_index_uses(
 ) -> rusqlite::Result<()> {
     sqlite.prepare_cached("DELETE FROM index_uses WHERE reader_id = ?")?.execute([reader.0])?;
     let mut insert = sqlite.prepare_cached("INSERT OR IGNORE INTO index_uses VALUES (?, ?, ?)")?;
-    for IndexUse { table, columns } in uses {
-        insert.execute((table.0, to_json(columns)?, reader.0))?;
+    for IndexUse { table, key } in uses {
+        insert.execute((table.0, to_json(key)?, reader.0))?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use freshet_base::{ColumnId, Error, ObjectId, Result, Timestamp, create_private_file};
+use freshet_base::{Error, IndexKey, ObjectId, Result, Timestamp, create_private_file};
 
 use crate::database::from_json;
 use crate::versions::{positions_in, segment_info};
@@ -43,8 +43,8 @@ impl Catalog {
         })
     }
 
-    /// The columns of every index that some dynamic table needs.
-    pub fn indexed_keys(&self) -> Result<Vec<Vec<ColumnId>>> {
+    /// Every index that some dynamic table needs.
+    pub fn indexed_keys(&self) -> Result<Vec<IndexKey>> {
         let sql = "SELECT DISTINCT columns FROM index_uses";
         self.select(sql, [], |row| from_json(row, 0))
     }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use freshet_base::KeyOrder;
+
 use crate::program::{Node, NodeId};
 use crate::{Program, SourceId, StateId};
 
@@ -35,12 +37,20 @@ pub trait SourceNames {
 
 impl Program {
     pub fn explain(&self, names: &dyn SourceNames) -> Vec<Operator> {
-        let operator = |Node { rule, columns, state, indexed, .. }: &Node| {
+        let operator = |Node { rule, columns, state, notes, indexed, .. }: &Node| {
             let column = |&place: &usize| match columns[place].origin {
                 Some((source, column)) => names.column(source, column),
                 None => format!("#{}", place + 1),
             };
-            let index = |key: &Vec<usize>| Vec::from_iter(key.iter().map(column)).join(", ");
+            let list = |places: &[usize]| Vec::from_iter(places.iter().map(column)).join(", ");
+            let index = |(key, order): &(Vec<usize>, KeyOrder)| match key
+                .split_at(order.partition(key).len())
+            {
+                (partition, []) => list(partition),
+                (partition, sorting) => format!("{} ordered by {}", list(partition), list(sorting))
+                    .trim_start()
+                    .to_owned(),
+            };
             let label = rule.label();
             Operator {
                 name: match rule.source() {
@@ -50,8 +60,8 @@ impl Program {
                 rule: label.rule,
                 inputs: rule.inputs().into_iter().map(|NodeId(place)| place).collect(),
                 recomputed: rule.is_recomputed(),
-                state: *state,
-                indexes: indexed.iter().filter(|key| !key.is_empty()).map(index).collect(),
+                state: state.or(*notes),
+                indexes: indexed.iter().filter(|(key, _)| !key.is_empty()).map(index).collect(),
             }
         };
         self.nodes.iter().map(operator).collect()

@@ -17,7 +17,8 @@
 //!
 //! A lookup passes down through filters, projections, unions and joins until it reaches an index on
 //! a source. An operator that cannot pass it on keeps its output in a *state* table, which is
-//! indexed instead. So all that a refresh reads is the change and the rows that it touches.
+//! indexed instead. An operator that needs rows in order looks up ranges of an ordered index in the
+//! same way: see `stretch.rs`. So all that a refresh reads is the change and the rows that it touches.
 //!
 //! Every row of a change with a negative weight existed before it, and every row with a positive
 //! one exists after it. Each rule preserves that, so no expression ever sees a row, or a pair of
@@ -36,6 +37,7 @@ mod program;
 mod rules;
 mod sorted;
 mod step;
+mod stretch;
 mod tables;
 mod volume;
 
@@ -43,5 +45,5 @@ pub use bag::Bag;
 pub use explain::{Operator, SourceNames, StepMetrics};
 pub use placeholder::{source_of, source_table};
 pub use program::{Program, State};
-pub use tables::{Resources, SourceId, StateId, TableRef, Tables};
+pub use tables::{Index, Resources, SourceId, StateId, TableRef, Tables};
 pub use volume::Volume;

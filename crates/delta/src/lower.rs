@@ -7,15 +7,15 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Projection};
 use freshet_base::{Code, Error, Result};
 use freshet_execute::nodes::{PlanNode, Shared};
-use freshet_execute::{normalize, reads_clock};
+use freshet_execute::{normalize, plan, reads_clock};
 
 use crate::Program;
 use crate::placeholder::{StandsFor, stands_for};
 use crate::plans::placed;
 use crate::program::NodeId;
 use crate::rules::{
-    aggregate, filter, flatten, join, limit, moving_filter, project, recompute, source, top_rows,
-    union, window,
+    aggregate, filter, flatten, join, limit, moving_filter, project, recompute, recursion, source,
+    top_rows, union, window,
 };
 
 #[derive(Default)]
@@ -24,20 +24,29 @@ pub struct Lowering {
     /// See [`Program::key_given`].
     pub source_keys: Vec<Option<Vec<usize>>>,
     /// See [`Program::compile_for_stream`].
-    pub looks_through_barriers: bool,
+    pub is_for_stream: bool,
     pub placement: Placement,
+    /// The node that stands for the round before, while the step of a recursion is lowered.
+    pub feedback: Option<NodeId>,
     shared: HashMap<Shared, NodeId>,
 }
 
 impl Lowering {
+    /// One with the same settings, and no nodes yet.
+    pub fn fresh(&self) -> Self {
+        let Self { is_for_stream, placement, .. } = *self;
+        Self { source_keys: self.source_keys.clone(), is_for_stream, placement, ..Self::default() }
+    }
+
     pub fn query(&mut self, plan: LogicalPlan) -> Result<NodeId> {
         let plan = PlanNode::lower(plan, |node| match node {
             PlanNode::SemiJoin(join) => Some(join.expand()),
             PlanNode::GroupingSets(sets) => Some(sets.as_union()),
-            PlanNode::Barrier(_) if self.looks_through_barriers => None,
+            PlanNode::Barrier(_) if self.is_for_stream => None,
             PlanNode::Barrier(barrier) => Some(Shared::around(barrier.input.clone())),
             PlanNode::AsOfJoin(_) | PlanNode::Shared(_) => None,
         })?;
+        self.program.is_guarded = self.placement == Placement::Guarded;
         let plan = normalize(plan, self.placement)?;
         plan.apply(|node| {
             let filters = matches!(node, LogicalPlan::Filter(_))
@@ -57,6 +66,10 @@ impl Lowering {
                 let key = self.source_keys.get(id.0).and_then(Option::as_deref);
                 Ok(source::add(&mut self.program, id, scan, key))
             }
+            LogicalPlan::TableScan(scan) if plan::is_unfinished_recursion(plan) => {
+                recursion::lower_work_table(self, scan)
+            }
+            LogicalPlan::RecursiveQuery(node) => recursion::lower(self, plan, node),
             LogicalPlan::Filter(node) => {
                 let input = top_rows::lower_under(self, &node.predicate, &node.input)?;
                 filter::add(&mut self.program, input, placed(&node.predicate, node.input.schema())?)

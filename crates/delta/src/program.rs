@@ -1,11 +1,11 @@
 //! A compiled query: its operators, the state that they keep and the indexes that they use.
 
 use freshet_execute::Placement;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Error, Result};
+use freshet_base::{Error, KeyOrder, Result};
 use freshet_execute::Digest;
 use freshet_types::SqlType;
 
@@ -13,7 +13,8 @@ use crate::lower::Lowering;
 use crate::plans::{Plans, schema_of};
 use crate::rules::{Need, Nulls, Rule};
 use crate::step::{Step, on_old_row};
-use crate::{Bag, Resources, SourceId, StateId, StepMetrics, TableRef, Tables};
+use crate::stretch::Seeker;
+use crate::{Bag, Index, Resources, SourceId, StateId, StepMetrics, TableRef, Tables};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeId(pub usize);
@@ -23,9 +24,12 @@ pub struct Program {
     /// The operators, each after its inputs.
     pub(crate) nodes: Vec<Node>,
     pub(crate) result: NodeId,
+    /// A value that can fail must not be computed for rows that a condition may reject.
+    pub(crate) is_guarded: bool,
     states: Vec<State>,
-    indexes: BTreeSet<(TableRef, Vec<usize>)>,
-    searches: BTreeSet<(NodeId, Vec<usize>, Nulls)>,
+    indexes: BTreeSet<Index>,
+    /// The ways in which nodes can be searched, each with the indexes at which it ends.
+    searches: BTreeMap<(NodeId, Vec<usize>, KeyOrder, Nulls), BTreeSet<Index>>,
 }
 
 #[derive(Debug)]
@@ -38,10 +42,14 @@ pub(crate) struct Node {
     pub unique_key: Option<Vec<usize>>,
     /// The state table that stores the node's output, if it is stored.
     pub state: Option<StateId>,
+    /// A state in which the node's rule keeps some of its output, as it sees fit.
+    pub notes: Option<StateId>,
+    /// The node depends on the rows of a recursion that it is a part of.
+    pub is_in_recursion: bool,
     /// No expression above the node may move below it in a plan, where rows may be hidden.
     pub is_barrier: bool,
     /// The keys by which the node's own table, a source or a state, is indexed.
-    pub indexed: BTreeSet<Vec<usize>>,
+    pub indexed: BTreeSet<(Vec<usize>, KeyOrder)>,
 }
 
 /// One column of a node.
@@ -83,10 +91,10 @@ impl Program {
 
     /// As [`Self::compile_with`], but a lookup passes through a security barrier to the index below, so
     /// the barrier needs no state. The number of rows read then depends on hidden rows, and must
-    /// not be shown.
+    /// not be shown. It uses no ordered index.
     pub fn compile_for_stream(plan: LogicalPlan, placement: Placement) -> Result<Self> {
         let mut lowering = Lowering::default();
-        (lowering.looks_through_barriers, lowering.placement) = (true, placement);
+        (lowering.is_for_stream, lowering.placement) = (true, placement);
         let result = lowering.query(plan)?;
         Ok(Self { result, ..lowering.program })
     }
@@ -121,12 +129,9 @@ impl Program {
         &self.states
     }
 
-    /// Each table that a refresh looks rows up in, with the columns that it looks them up by.
-    pub fn indexes(&self) -> impl Iterator<Item = (TableRef, &[usize])> {
-        self.indexes
-            .iter()
-            .map(|(table, key)| (*table, key.as_slice()))
-            .filter(|(_, key)| !key.is_empty())
+    /// The indexes in which a refresh looks rows up.
+    pub fn indexes(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| !index.columns.is_empty())
     }
 
     /// The columns of `source` that the query reads.
@@ -150,11 +155,11 @@ impl Program {
     /// A digest of the program. Programs with equal ones can take over each other's stored rows.
     pub fn signature(&self) -> Result<Digest> {
         let mut nodes = Vec::new();
-        for Node { rule, columns, state, .. } in &self.nodes {
+        for Node { rule, columns, state, notes, .. } in &self.nodes {
             let types =
                 Vec::from_iter(columns.iter().map(|slot| SqlType::of_arrow(&slot.data_type)));
             let inputs = Vec::from_iter(rule.inputs().iter().map(|input| input.0));
-            nodes.push((rule.digest()?, inputs, types, state.map(|state| state.0)));
+            nodes.push((rule.digest()?, inputs, types, state.or(*notes).map(|state| state.0)));
         }
         Digest::of(nodes)
     }
@@ -164,6 +169,9 @@ impl Program {
     pub fn build(&self, tables: &dyn Tables, resources: &Resources) -> Result<LogicalPlan> {
         let plans = Plans::from_states(self, tables, resources);
         for node in &self.nodes {
+            if let Some(notes) = node.notes {
+                tables.fill(notes, node.rule.notes(&plans)?)?;
+            }
             if let Some(state) = node.state {
                 tables.fill(state, node.rule.plan(&plans)?)?;
             }
@@ -227,12 +235,14 @@ impl Program {
     pub(crate) fn add(&mut self, rule: impl Rule + 'static, columns: Vec<Slot>) -> NodeId {
         self.nodes.push(Node {
             unique_key: rule.unique_key(self),
-            rule: Box::new(rule),
             schema: schema_of(&columns),
             columns,
             state: None,
+            notes: None,
+            is_in_recursion: rule.inputs().iter().any(|input| self.node(*input).is_in_recursion),
             is_barrier: false,
             indexed: BTreeSet::new(),
+            rule: Box::new(rule),
         });
         NodeId(self.nodes.len() - 1)
     }
@@ -242,32 +252,85 @@ impl Program {
         if let Some(state) = self.node(id).state {
             return state;
         }
-        let state = StateId(self.states.len());
         let key = self.unique_key(id).unwrap_or_else(|| (0..self.width(id)).collect());
-        self.states.push(State { schema: self.node(id).schema.clone(), key: key.clone() });
-        self.nodes[id.0].state = Some(state);
-        self.indexes.insert((TableRef::State(state), key.clone()));
-        self.nodes[id.0].indexed.insert(key);
+        let state = self.add_state(self.node(id).schema.clone(), key);
+        self.keep_in(id, state);
         state
+    }
+
+    pub(crate) fn keep_in(&mut self, id: NodeId, state: StateId) {
+        self.nodes[id.0].state = Some(state);
+        self.nodes[id.0].indexed.insert((self.states[state.0].key.clone(), KeyOrder::default()));
+    }
+
+    pub(crate) fn add_state(&mut self, schema: SchemaRef, key: Vec<usize>) -> StateId {
+        let state = StateId(self.states.len());
+        self.add_index(TableRef::State(state), key.clone(), KeyOrder::default());
+        self.states.push(State { schema, key });
+        state
+    }
+
+    /// An ordered index leaves its small partitions to a plain one.
+    pub(crate) fn add_index(
+        &mut self,
+        table: TableRef,
+        columns: Vec<usize>,
+        order: KeyOrder,
+    ) -> Index {
+        let plain = Index {
+            table,
+            columns: order.partition(&columns).to_vec(),
+            order: KeyOrder::default(),
+        };
+        let index = Index { table, columns, order };
+        self.indexes.extend([plain, index.clone()]);
+        index
     }
 
     /// Makes it cheap to look up the rows of a node by `key`.
     pub(crate) fn make_searchable(&mut self, id: NodeId, key: Vec<usize>, nulls: Nulls) {
-        if !self.searches.insert((id, key.clone(), nulls)) {
-            return;
+        self.search(id, key, &KeyOrder::default(), nulls);
+    }
+
+    /// Makes it cheap to read ranges of the rows of a node. `key` has the columns that `order` describes.
+    pub(crate) fn make_seekable(
+        &mut self,
+        node: NodeId,
+        key: Vec<usize>,
+        order: KeyOrder,
+        nulls: Nulls,
+    ) -> Seeker {
+        let indexes = self.search(node, key.clone(), &order, nulls);
+        Seeker { node, key, order, indexes }
+    }
+
+    /// Prepares a search, and gives the indexes at which it ends.
+    fn search(
+        &mut self,
+        id: NodeId,
+        key: Vec<usize>,
+        order: &KeyOrder,
+        nulls: Nulls,
+    ) -> BTreeSet<Index> {
+        let search = (id, key.clone(), order.clone(), nulls);
+        if let Some(known) = self.searches.get(&search) {
+            return known.clone();
         }
         let node = self.node(id);
         let route = node.rule.route(&key, nulls).filter(|_| node.state.is_none());
         let needs =
             route.unwrap_or_else(|| vec![Need::Index(TableRef::State(self.keep(id)), key.clone())]);
+        let mut indexes = BTreeSet::new();
         for need in needs {
             match need {
-                Need::Lookup(input, key) => self.make_searchable(input, key, nulls),
+                Need::Lookup(input, key) => indexes.extend(self.search(input, key, order, nulls)),
                 Need::Index(table, columns) => {
-                    self.indexes.insert((table, columns));
-                    self.nodes[id.0].indexed.insert(key.clone());
+                    indexes.insert(self.add_index(table, columns, order.clone()));
+                    self.nodes[id.0].indexed.insert((key.clone(), order.clone()));
                 }
             }
         }
+        self.searches.insert(search, indexes.clone());
+        indexes
     }
 }

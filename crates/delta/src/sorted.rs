@@ -11,8 +11,9 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::logical_expr::SortExpr;
-use freshet_base::Result;
+use freshet_base::{KeyOrder, Result};
 use freshet_execute::Digest;
+use freshet_types::rank::direction;
 use freshet_types::{KeyHash, KeyMap, Weighted, hash_rows, take_rows};
 
 use crate::Bag;
@@ -28,6 +29,13 @@ pub struct Order {
 }
 
 impl Order {
+    /// The columns of an ordered index that follows this order, and how it uses them.
+    pub fn index(&self) -> (Vec<usize>, KeyOrder) {
+        let (sorting, directions): (Vec<_>, _) =
+            self.keys.iter().map(|&(place, options)| (place, direction(options))).unzip();
+        ([&self.partition[..], &sorting].concat(), KeyOrder { directions, has_extent: false })
+    }
+
     fn tie_breakers(&self, width: usize) -> impl Iterator<Item = usize> {
         let is_key = |place| self.keys.iter().any(|(key, _)| *key == place);
         (0..width).filter(move |&place| !self.partition.contains(&place) && !is_key(place))
@@ -57,19 +65,39 @@ pub struct Entry {
     pub peers: u32,
 }
 
+impl Entry {
+    pub fn has_changed(&self) -> bool {
+        self.copies[BEFORE] != self.copies[AFTER]
+    }
+}
+
 pub struct Sorted {
     pub rows: RecordBatch,
     pub entries: Vec<Entry>,
-    /// Each with its places in `entries`.
+    /// Each with its places in `entries`. A stretch counts as a partition of its own.
     pub partitions: Vec<(KeyHash, Range<usize>)>,
 }
 
 impl Sorted {
     pub fn new(order: &Order, schema: &SchemaRef, old: Bag, change: Bag) -> Result<Self> {
         let old_rows = old.rows();
-        let Weighted { rows, weights } = Bag::sum([old, change]).concat(schema)?;
+        let all = Bag::sum([old, change]).concat(schema)?;
+        let (numbers, hashes) = number(&hash_rows(&all.rows, &order.partition)?);
+        Self::in_groups(order, all, old_rows, &numbers, hashes)
+    }
+
+    /// As [`Self::new`], with the first `old_rows` of `all` for the old ones. Each row is in the group
+    /// that `groups` gives for it, if any. A group lies within the partition that it has in `hashes`.
+    pub fn in_groups(
+        order: &Order,
+        all: Weighted,
+        old_rows: usize,
+        groups: &[Option<u32>],
+        hashes: Vec<KeyHash>,
+    ) -> Result<Self> {
+        let Weighted { rows, weights } = all;
         let (by_keys, by_rest) = (key_comparator(&rows, order)?, tie_comparator(&rows, order)?);
-        let (mut places, mut partitions) = cluster(&hash_rows(&rows, &order.partition)?);
+        let (mut places, mut partitions) = cluster(groups, hashes);
 
         let (mut entries, mut peers) = (Vec::<Entry>::with_capacity(places.len()), 0);
         for (_, range) in &mut partitions {
@@ -93,6 +121,10 @@ impl Sorted {
         Ok(Self { rows, entries, partitions })
     }
 
+    pub fn entries_of(&self, partition: usize) -> &[Entry] {
+        &self.entries[self.partitions[partition].1.clone()]
+    }
+
     /// Rows of [`Self::rows`], each with a weight. Those of weight zero are left out.
     pub fn take(&self, rows: impl Iterator<Item = (u32, i64)>) -> Result<Weighted> {
         let (rows, weights): (_, Vec<_>) = rows.filter(|&(_, weight)| weight != 0).unzip();
@@ -100,26 +132,36 @@ impl Sorted {
     }
 }
 
-/// The places of `hashes` with equal ones together, and where each run is.
-fn cluster(hashes: &[KeyHash]) -> (Vec<u32>, Vec<(KeyHash, Range<usize>)>) {
-    let (mut numbers, mut runs) = (KeyMap::default(), Vec::<(KeyHash, Range<usize>)>::new());
+/// The number of each of `hashes` among the distinct ones, and those.
+fn number(hashes: &[KeyHash]) -> (Vec<Option<u32>>, Vec<KeyHash>) {
+    let (mut numbers, mut distinct) = (KeyMap::default(), Vec::new());
     let number = |&hash: &KeyHash| {
-        let number = *numbers.entry(hash).or_insert_with(|| {
-            runs.push((hash, 0..0));
-            runs.len() - 1
-        });
-        runs[number].1.end += 1;
-        number
+        Some(*numbers.entry(hash).or_insert_with(|| {
+            distinct.push(hash);
+            distinct.len() as u32 - 1
+        }))
     };
-    let numbers: Vec<_> = hashes.iter().map(number).collect();
+    (hashes.iter().map(number).collect(), distinct)
+}
+
+/// The rows with those of each group together, and where each group is.
+fn cluster(
+    groups: &[Option<u32>],
+    hashes: Vec<KeyHash>,
+) -> (Vec<u32>, Vec<(KeyHash, Range<usize>)>) {
+    let mut runs = Vec::from_iter(hashes.into_iter().map(|hash| (hash, 0..0)));
+    groups.iter().flatten().for_each(|&group| runs[group as usize].1.end += 1);
     let mut start = 0;
     for (_, run) in &mut runs {
         (*run, start) = (start..start, start + run.end);
     }
-    let mut places = vec![0; hashes.len()];
-    for (number, place) in numbers.into_iter().zip(0..) {
-        places[runs[number].1.end] = place;
-        runs[number].1.end += 1;
+    let mut places = vec![0; start];
+    for (group, place) in
+        groups.iter().zip(0..).filter_map(|(group, place)| Some(((*group)?, place)))
+    {
+        let run = &mut runs[group as usize].1;
+        places[run.end] = place;
+        run.end += 1;
     }
     (places, runs)
 }

@@ -8,12 +8,13 @@ use std::time::Instant;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use freshet_base::{Code, Error, ErrorKind, Result};
+use freshet_types::rank::Sought;
 use freshet_types::{KeyHash, KeySet, Weighted};
 use rayon::prelude::*;
 
 use crate::plans::Plans;
 use crate::program::NodeId;
-use crate::{Bag, Program, Resources, StepMetrics, TableRef, Tables};
+use crate::{Bag, Program, Resources, StateId, StepMetrics, TableRef, Tables};
 
 /// A changed row that is looked up costs about as much as this many that are only passed on.
 const LOOKUP_COST: usize = 16;
@@ -23,6 +24,8 @@ pub struct Step<'a> {
     pub tables: &'a dyn Tables,
     pub resources: &'a Resources<'a>,
     changes: Vec<Bag>,
+    /// For a round of a recursion, the step that it is a part of. That has changed all outside it already.
+    around: Option<&'a Self>,
 }
 
 impl<'a> Step<'a> {
@@ -31,17 +34,11 @@ impl<'a> Step<'a> {
         tables: &'a dyn Tables,
         resources: &'a Resources,
     ) -> Result<(Bag, Vec<StepMetrics>)> {
-        let mut step = Self { program, tables, resources, changes: Vec::new() };
+        let mut step = Self { program, tables, resources, changes: Vec::new(), around: None };
         let mut work = Vec::new();
         for (place, node) in program.nodes.iter().enumerate() {
             let (started, read_before) = (Instant::now(), tables.rows_read());
-            let inputs = node.rule.inputs();
-            let idle =
-                !inputs.is_empty() && inputs.iter().all(|&input| step.change(input).is_empty());
-            let mut change = match idle {
-                true => Bag::default(),
-                false => node.rule.changes(&step, NodeId(place))?.bounded()?,
-            };
+            let mut change = step.change_of(NodeId(place))?;
             if node.state.is_some() || NodeId(place) == program.result {
                 change = change.cancel()?;
                 // A table has a row for each copy.
@@ -60,6 +57,35 @@ impl<'a> Step<'a> {
         Ok((step.changes.swap_remove(program.result.0), work))
     }
 
+    fn change_of(&self, id: NodeId) -> Result<Bag> {
+        let node = self.program.node(id);
+        let inputs = node.rule.inputs();
+        if !inputs.is_empty() && inputs.iter().all(|&input| self.change(input).is_empty()) {
+            return Ok(Bag::default());
+        }
+        // A row that a recursion is about to lose can meet new rows first.
+        let change = node.rule.changes(self, id);
+        change
+            .map_err(|error| if node.is_in_recursion { on_old_row(error) } else { error })?
+            .bounded()
+    }
+
+    /// What the last of the nodes of `body` makes of `rows` in the first, given the new rows of all other nodes.
+    pub fn round(&self, body: &[NodeId], rows: Bag) -> Result<Bag> {
+        let mut round =
+            Step { changes: vec![Bag::default(); self.changes.len()], around: Some(self), ..*self };
+        let mut change = rows;
+        for pair in body.windows(2) {
+            round.changes[pair[0].0] = change;
+            change = round.change_of(pair[1])?;
+        }
+        Ok(change)
+    }
+
+    pub fn notes(&self, id: NodeId) -> Option<StateId> {
+        self.program.node(id).notes
+    }
+
     pub fn change(&self, input: NodeId) -> &Bag {
         &self.changes[input.0]
     }
@@ -76,17 +102,46 @@ impl<'a> Step<'a> {
     /// The rows that the node had before this step whose `key` has one of `hashes`, which are
     /// distinct. The node has been made searchable by that key.
     pub fn lookup(&self, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+        self.search(id, key, Sought::Keys(hashes))
+    }
+
+    /// As [`Self::lookup`], by keys or by ranges. A range may bring other rows of its partition with it.
+    pub fn search(&self, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let node = self.program.node(id);
         match node.state {
-            _ if hashes.is_empty() => Ok(Bag::default()),
-            Some(state) if node.indexed.contains(key) => {
-                let columns = Vec::from_iter(0..self.program.width(id));
-                self.tables
-                    .lookup(TableRef::State(state), key, hashes, &columns)
-                    .map(Bag::from_iter)
+            _ if sought.is_empty() => Ok(Bag::default()),
+            _ if let Some(around) = self.around => around.search_after(id, key, sought),
+            Some(state) if node.indexed.contains(&(key.to_vec(), sought.order())) => {
+                self.search_state(state, id, key, sought)
             }
-            _ => node.rule.lookup(self, id, key, hashes).map_err(on_old_row),
+            _ => node.rule.lookup(self, id, key, sought).map_err(on_old_row),
         }
+    }
+
+    /// Searches a state that has the columns of the node `like`.
+    pub fn search_state(
+        &self,
+        state: StateId,
+        like: NodeId,
+        key: &[usize],
+        sought: Sought,
+    ) -> Result<Bag> {
+        let columns = Vec::from_iter(0..self.program.width(like));
+        self.tables.lookup(TableRef::State(state), key, sought, &columns).map(Bag::from_iter)
+    }
+
+    /// As [`Self::search`], for the rows after this step. Deletions outside the ranges may remain.
+    fn search_after(&self, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
+        let wanted: KeySet = match sought {
+            Sought::Keys(hashes) => hashes.iter().copied().collect(),
+            Sought::Ranges(_, ranges) => ranges.iter().map(|range| range.partition).collect(),
+        };
+        let change = self.change(id);
+        let change = change
+            .with_keys(&change.hashes(sought.order().partition(key))?, |hash, _| {
+                wanted.contains(hash)
+            })?;
+        Bag::sum([self.search(id, key, sought)?, change]).cancel()
     }
 
     /// All that the node had before this step. It has been made searchable by no column.
@@ -96,12 +151,12 @@ impl<'a> Step<'a> {
 
     /// Shares out the change of `input` among the cores by `key`. `each` gets a share and its
     /// distinct keys.
-    pub fn by_key(
+    pub fn by_key<T: Send>(
         &self,
         input: NodeId,
         key: &[usize],
-        each: impl Fn(Bag, &[KeyHash]) -> Result<Bag> + Sync,
-    ) -> Result<Vec<Bag>> {
+        each: impl Fn(Bag, &[KeyHash]) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         let (change, hashes) = (self.change(input), self.change(input).hashes(key)?);
         let shares = (change.rows() * LOOKUP_COST).div_ceil(self.resources.chunk_rows);
         let shares = shares.min(rayon::current_num_threads());

@@ -9,9 +9,10 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Result, Timestamp};
+use freshet_base::{KeyOrder, Result, Timestamp};
 use freshet_execute::{Executor, classify};
-use freshet_types::{KeyHash, Weighted, batch_bytes};
+use freshet_types::rank::{Rank, Reach, Sought};
+use freshet_types::{Weighted, batch_bytes};
 
 use crate::bag::too_large_for_a_chunk;
 
@@ -32,6 +33,14 @@ pub enum TableRef {
     State(StateId),
 }
 
+/// An index on some columns of a table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Index {
+    pub table: TableRef,
+    pub columns: Vec<usize>,
+    pub order: KeyOrder,
+}
+
 /// Columns are named by their place in the table.
 pub trait Tables: Sync {
     /// Of the last refresh and of this one.
@@ -43,14 +52,17 @@ pub trait Tables: Sync {
     /// How `source` has changed since the last refresh. A row may come with both signs.
     fn changes(&self, source: SourceId, columns: &[usize]) -> Result<Vec<Weighted>>;
 
-    /// The rows whose `key` had one of `hashes` at the last refresh, whatever has been written since.
+    /// The rows that were `sought` by `key` at the last refresh, whatever has been written since.
     fn lookup(
         &self,
         table: TableRef,
         key: &[usize],
-        hashes: &[KeyHash],
+        sought: Sought,
         columns: &[usize],
     ) -> Result<Vec<Weighted>>;
+
+    /// The answer to each of `reaches` in an ordered `index`, as of the last refresh too.
+    fn reach(&self, index: &Index, reaches: &[Reach]) -> Result<Vec<Rank>>;
 
     /// A source at this refresh's data timestamp, or a state with what has been written to it.
     fn current(&self, table: TableRef) -> Result<Arc<dyn TableProvider>>;
@@ -85,6 +97,11 @@ impl<'a> Resources<'a> {
         self.executor.interrupt.take_turn()?;
         let bytes = batch_bytes(rows) + OVERHEAD_PER_ROW * rows.num_rows();
         self.memory.try_grow(bytes).map_err(classify)
+    }
+
+    /// A share of the budget for a short while.
+    pub(crate) fn scratch(&self) -> MemoryReservation {
+        self.memory.new_empty()
     }
 
     /// Fails unless the budget has room for these `rows` of `columns`, which may repeat a large value.

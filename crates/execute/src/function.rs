@@ -33,6 +33,7 @@ use datafusion::logical_expr::{
 };
 use freshet_base::{Error, Result};
 use freshet_types::collation::rules_release;
+use freshet_types::percentile::Percentile;
 use freshet_types::size::check_batch;
 use freshet_types::{SqlType, TimeZone};
 use serde::{Deserialize, Serialize};
@@ -176,6 +177,7 @@ pub struct Identified<Code: ?Sized> {
     identity: FunctionId,
     behaviour: Behaviour,
     narrowing: Narrowing,
+    sight: Sight,
     code: Arc<Code>,
     /// The name that DataFusion shows for the function. Nothing depends on it.
     label: String,
@@ -194,7 +196,15 @@ impl<Code: ?Sized> Identified<Code> {
         };
         let shapes = vec![TypeSignature::VariadicAny, TypeSignature::Nullary];
         let signature = Signature::one_of(shapes, volatility);
-        Self { identity, behaviour, narrowing: Narrowing::Never, code, label, signature }
+        Self {
+            identity,
+            behaviour,
+            narrowing: Narrowing::Never,
+            sight: Sight::Partition,
+            code,
+            label,
+            signature,
+        }
     }
 }
 
@@ -373,11 +383,18 @@ pub enum Maintenance {
     FloatSum,
     Min,
     Max,
+    /// The result is the bytes of a [`freshet_types::percentile::Pivot`].
+    Percentile(Percentile),
     /// The aggregate is run again on all the rows of a group that has changed.
     Recomputed,
 }
 
 impl Maintenance {
+    /// Whether the aggregate keeps the rows of a group until its end.
+    pub fn gathers(self) -> bool {
+        matches!(self, Self::Percentile(_) | Self::Recomputed)
+    }
+
     pub fn of(function: &AggregateUDF) -> Self {
         match function.inner() {
             ours if let Some(ours) = ours.downcast_ref::<Identified<dyn Aggregator>>() => {
@@ -451,6 +468,60 @@ impl AggregateUDFImpl for Identified<dyn Aggregator> {
 
 /// Makes the evaluator of a window function for one partition, given the number of its arguments.
 pub type Evaluate = dyn Fn(usize) -> Box<dyn PartitionEvaluator> + Send + Sync;
+
+/// Which rows decide a window function's result for one row. A refresh reads no others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Partition,
+    /// Any of the rows of its frame.
+    Frame,
+    /// The result is the first or the last value of its frame.
+    End {
+        is_last: bool,
+        ignores_nulls: bool,
+    },
+    /// The result is the value that is `by` rows further on.
+    Shift {
+        by: i64,
+        ignores_nulls: bool,
+    },
+    /// The result is the nearest value on one side that is not NULL, whatever its frame.
+    Fill {
+        from_later: bool,
+    },
+    /// The result counts something among the rows so far, whatever its frame. If it `compares`, each
+    /// row's part depends on the value before it that is not NULL.
+    Counter {
+        compares: bool,
+    },
+}
+
+impl Sight {
+    pub fn of(function: &WindowUDF, arguments: &[Expr]) -> Self {
+        match (function.name(), arguments) {
+            _ if let Some(ours) = function.inner().downcast_ref::<Identified<Evaluate>>() => {
+                ours.sight
+            }
+            ("row_number" | "rank" | "dense_rank", _) => Self::Counter { compares: false },
+            (name @ ("first_value" | "last_value"), _) => {
+                Self::End { is_last: name == "last_value", ignores_nulls: false }
+            }
+            (
+                name @ ("lag" | "lead"),
+                [_, Expr::Literal(ScalarValue::Int64(Some(rows)), _), ..],
+            ) => {
+                Self::Shift { by: if name == "lag" { -rows } else { *rows }, ignores_nulls: false }
+            }
+            _ => Self::Partition,
+        }
+    }
+}
+
+impl Identified<Evaluate> {
+    pub fn seeing(self, sight: Sight) -> Self {
+        Self { sight, ..self }
+    }
+}
 
 impl WindowUDFImpl for Identified<Evaluate> {
     fn name(&self) -> &str {

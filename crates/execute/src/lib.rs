@@ -49,7 +49,9 @@ use freshet_base::Error;
 pub use generator::timed_rows;
 pub use narrow::Widths;
 pub use nodes::shared::{may_vary, share, share_if_large, unshared_operators};
-pub use operators::{BATCH_BYTES, BATCH_ROWS, RowBytes, evaluate_partition, in_pieces};
+pub use operators::{
+    BATCH_BYTES, BATCH_ROWS, Call as WindowCall, MAX_ROUNDS, Partitions, RowBytes, in_pieces,
+};
 pub use optimizer::normalize;
 pub use profile::{OperatorStats, Profile};
 pub use pruning::RangeTest;

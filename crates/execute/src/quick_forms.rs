@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray};
-use datafusion::arrow::compute::interleave;
+use datafusion::arrow::array::{Array, AsArray, BooleanArray};
+use datafusion::arrow::compute::{interleave, nullif};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -83,6 +83,13 @@ fn choose(arguments: &[ColumnarValue]) -> FusionResult<ColumnarValue> {
         ColumnarValue::Scalar(_) => None,
     });
     let (branches, otherwise) = arguments.as_chunks();
+    if let ([[when, then]], [ColumnarValue::Scalar(constant)], Some(rows)) =
+        (branches, otherwise, rows)
+        && constant.is_null()
+    {
+        let fails = BooleanArray::new(!&is_true(&when.to_array(rows)?), None);
+        return Ok(nullif(&then.to_array(rows)?, &fails)?.into());
+    }
     let results = branches.iter().map(|[_, then]| then).chain(otherwise);
     let results = results.map(|result| result.to_array(1)).collect::<FusionResult<Vec<_>>>()?;
     // A constant has one row, which stands for all.

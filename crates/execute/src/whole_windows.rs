@@ -56,7 +56,7 @@ fn as_join(window: &Window) -> Result<Option<LogicalPlan>> {
         if !(frame.start_bound.is_unbounded()
             && frame.end_bound.is_unbounded()
             && params.order_by.is_empty())
-            || Maintenance::of(&function) == Maintenance::Recomputed
+            || Maintenance::of(&function).gathers()
             || operands.any(Expr::is_volatile)
         {
             return Ok(None);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{Code, Error, ErrorKind, Interrupt, ObjectId, Result};
+use freshet_base::{Code, Error, ErrorKind, IndexKey, Interrupt, KeyOrder, ObjectId, Result};
 use freshet_catalog::{
     Contents, IndexUse, Object, Outcome, RebuildCause, RefreshRecord, RefreshStatistics,
     TableColumn,
@@ -277,12 +277,12 @@ impl<'a> Refresh<'a> {
         let key =
             self.layout.project(&program.map(|program| self.row_key(program)).unwrap_or_default());
         if let Some(program) = program {
-            for (table, key) in program.indexes() {
+            for index in program.indexes() {
                 self.executor.interrupt.check()?;
-                indexes.push(tables.ensure_index(table, key)?);
+                indexes.push(tables.ensure_index(index)?);
             }
-            after.ensure_index(&key)?;
-            indexes.push(IndexUse { table: id, columns: key.ids().to_vec() });
+            after.ensure_index(&key, &KeyOrder::default())?;
+            indexes.push(IndexUse { table: id, key: IndexKey::Plain(key.ids().to_vec()) });
         }
         // Replacing the helper tables clears the stored key, so their indexes get listed too.
         if prepared.contents.key.is_empty() || prepared.contents.key != key.ids() {

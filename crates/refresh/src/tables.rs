@@ -4,11 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::LogicalPlan;
-use freshet_base::{ColumnId, Error, ObjectId, Result, Timestamp};
+use freshet_base::{ColumnId, Error, IndexKey, ObjectId, Result, Timestamp};
 use freshet_catalog::IndexUse;
-use freshet_delta::{Program, Resources, SourceId, State, StateId, TableRef, Tables};
+use freshet_delta::{Index, Program, Resources, SourceId, State, StateId, TableRef, Tables};
 use freshet_storage::{Caching, Edit, Layout, RowMeter, Selection, Store, TableScan, Version};
-use freshet_types::{KeyHash, Weighted};
+use freshet_types::Weighted;
+use freshet_types::rank::{Rank, Reach, Sought};
 
 use crate::inputs::{Inputs, SourceView};
 
@@ -58,7 +59,7 @@ impl<'a> RefreshTables<'a> {
     pub fn catch_up(&mut self, program: &Program) -> Result<()> {
         self.rewound = true;
         program.catch_up(self, self.resources)?;
-        program.indexes().try_for_each(|(table, key)| self.ensure_index(table, key).map(drop))?;
+        program.indexes().try_for_each(|index| self.ensure_index(index).map(drop))?;
         self.rewound = false;
         for helper in &mut self.helpers {
             helper.caught_up = helper.edit.take().unwrap_or_default();
@@ -75,13 +76,13 @@ impl<'a> RefreshTables<'a> {
     ) -> Result<T> {
         let indexes = program.iter().flat_map(|program| program.indexes());
         let indexes =
-            Vec::from_iter(indexes.filter(|(table, _)| matches!(table, TableRef::Source(_))));
+            Vec::from_iter(indexes.filter(|index| matches!(index.table, TableRef::Source(_))));
         rayon::in_place_scope(|scope| {
             scope.spawn(|_| {
                 // An index that fails here is asked for again afterwards, which reports the error.
-                let _ = indexes.into_iter().try_for_each(|(table, key)| {
+                let _ = indexes.into_iter().try_for_each(|index| {
                     self.resources.executor.interrupt.check()?;
-                    self.ensure_index(table, key).map(drop)
+                    self.ensure_index(index).map(drop)
                 });
             });
             work()
@@ -89,11 +90,11 @@ impl<'a> RefreshTables<'a> {
     }
 
     /// Builds the index on the table as this refresh leaves it.
-    pub fn ensure_index(&self, table: TableRef, key: &[usize]) -> Result<IndexUse> {
-        let (id, layout, _) = self.before(table);
-        let key = layout.project(key);
-        self.after(table)?.ensure_index(&key)?;
-        Ok(IndexUse { table: id, columns: key.ids().to_vec() })
+    pub fn ensure_index(&self, Index { table, columns, order }: &Index) -> Result<IndexUse> {
+        let (id, layout, _) = self.before(*table);
+        let key = layout.project(columns);
+        self.after(*table)?.ensure_index(&key, order)?;
+        Ok(IndexUse { table: id, key: IndexKey::new(key.ids().to_vec(), order) })
     }
 
     pub fn into_edits(self) -> impl Iterator<Item = (ObjectId, Edit)> {
@@ -167,11 +168,16 @@ impl Tables for RefreshTables<'_> {
         &self,
         table: TableRef,
         key: &[usize],
-        hashes: &[KeyHash],
+        sought: Sought,
         columns: &[usize],
     ) -> Result<Vec<Weighted>> {
         let (_, layout, version) = self.before(table);
-        self.read(&version.find(&layout.project(key), hashes)?, &layout.project(columns), 1)
+        self.read(&version.search(&layout.project(key), sought)?, &layout.project(columns), 1)
+    }
+
+    fn reach(&self, index: &Index, reaches: &[Reach]) -> Result<Vec<Rank>> {
+        let (_, layout, version) = self.before(index.table);
+        version.reach(&layout.project(&index.columns), &index.order, reaches)
     }
 
     fn current(&self, table: TableRef) -> Result<Arc<dyn TableProvider>> {

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use freshet_base::{ColumnId, Result, SegmentId};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
 
 use crate::block::Block;
-use crate::index::Index;
+
 use crate::parquet::Footer;
 use crate::{CacheBudget, Layout};
 
@@ -23,19 +24,19 @@ const ITEMS_OF_ONE_SHARD: usize = 32;
 const OVERSIZED_ENTRIES: u64 = 4;
 
 /// With [`Layout::index_name`].
-type IndexKey = (SegmentId, [u64; 2]);
+type IndexName = (SegmentId, [u64; 2]);
 
 pub struct Caches {
     pub footers: Cache<SegmentId, Footer>,
     pub inline_rows: Cache<SegmentId, (Layout, RecordBatch)>,
-    pub inline_indexes: Cache<IndexKey, Index>,
-    pub mapped_indexes: Cache<IndexKey, Index>,
+    pub inline_indexes: Cache<IndexName, Bytes>,
+    pub mapped_indexes: Cache<IndexName, Bytes>,
     /// By segment, row group and column.
     pub blocks: Cache<(SegmentId, usize, ColumnId), Block>,
     /// Columns that have been read once, and are held in memory in case they are read again.
     pub recent: Cache<(SegmentId, usize, ColumnId), Block>,
-    /// The columns that have been read without making a block of them.
-    pub seen: Cache<(SegmentId, usize, ColumnId), ()>,
+    /// The columns that have been read without making a block of them, each with the rows picked from it.
+    pub seen: Cache<(SegmentId, usize, ColumnId), usize>,
     /// Oldest first.
     departed: Mutex<Vec<SegmentId>>,
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use freshet_base::{ColumnId, Error, Result, SegmentId, Sizes, sync_folder};
+use freshet_base::{Error, IndexKey, Result, SegmentId, Sizes, sync_folder};
 use freshet_bucket::Bucket;
 use parking_lot::Mutex;
 
@@ -86,8 +86,11 @@ impl SegmentFolder {
     }
 
     /// Removes what a crash left, and indexes on none of `keys`. Nothing may be writing.
-    pub fn sweep(&self, committed: &HashSet<SegmentId>, keys: &[Vec<ColumnId>]) -> Result<()> {
-        let keys: HashSet<_> = keys.iter().map(|key| format!("{:016x}", hash_ids(key))).collect();
+    pub fn sweep(&self, committed: &HashSet<SegmentId>, keys: &[IndexKey]) -> Result<()> {
+        let keys: HashSet<_> = keys
+            .iter()
+            .map(|key| format!("{:016x}", hash_ids(key.columns(), &key.order())))
+            .collect();
         self.remove_files(|name| match name {
             [.., "partial"] => true,
             [_, key, _, "index"] if !keys.contains(*key) => true,

@@ -8,7 +8,6 @@
 //! | lists | for each repeated key, `u32`s: a count, then that many positions |
 //! | directory | a `u32` per bucket and one more: where its entries start |
 //! | summary | four `u32`: the magic number, bucket bits, the number of keys, the length of `lists` |
-//! | checksums | in a file: those of all the above, as for a segment, and then its length as a `u64` |
 //!
 //! A key's bucket is the top bits of its hash. A reference is the position itself or, with its top
 //! bit set, an offset in `lists`. So a probe touches two cache lines, however skewed the keys are,
@@ -18,15 +17,13 @@
 //! its top bits, and each part of all groups is then small enough to be sorted within the cache.
 
 use std::hint::black_box;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 
 use bytes::Bytes;
 use freshet_base::{Error, Result};
 use freshet_types::KeyHash;
 use rayon::prelude::*;
-
-use crate::checksum::{ChecksumWriter, checksums_of};
 
 const MAGIC: u32 = u32::from_le_bytes(*b"FXI2");
 const SUMMARY_BYTES: usize = 16;
@@ -141,7 +138,7 @@ impl Tail {
 }
 
 /// Writes the index of a segment with the row `groups`. Some parts are sorted while others are written.
-pub fn write(groups: &[Parts], out: &mut (impl Write + Send)) -> Result<()> {
+pub fn write(groups: &[Parts], mut out: impl Write + Send) -> Result<()> {
     let bits =
         bits_for(groups.iter().map(|group| group.entries.len()).sum::<usize>() / KEYS_PER_BUCKET);
     let mut tail = Tail { lists: Vec::new(), directory: vec![0; (1 << bits) + 1], bits };
@@ -151,22 +148,14 @@ pub fn write(groups: &[Parts], out: &mut (impl Write + Send)) -> Result<()> {
         parts.into_par_iter().map(|part| sorted(groups, part)).collect()
     };
     let mut write =
-        |parts: Vec<Vec<_>>| parts.iter().try_for_each(|part| tail.write_entries(part, out));
+        |parts: Vec<Vec<_>>| parts.iter().try_for_each(|part| tail.write_entries(part, &mut out));
     let mut ready = sort(0);
     for first in (PARTS_AT_ONCE..count).step_by(PARTS_AT_ONCE) {
         let (written, next) = rayon::join(|| write(ready), || sort(first));
         ready = written.map(|()| next)?;
     }
     write(ready)?;
-    Ok(tail.write(out)?)
-}
-
-pub fn write_file(groups: &[Parts], file: &mut (impl Write + Seek + Send)) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 20, ChecksumWriter::new(file));
-    write(groups, &mut out)?;
-    let (file, checksums) = out.into_parts().0.finish();
-    let length = file.stream_position()?;
-    Ok(file.write_all(&[&checksums[..], &length.to_le_bytes()].concat())?)
+    Ok(tail.write(&mut out)?)
 }
 
 pub struct Index {
@@ -177,15 +166,6 @@ pub struct Index {
 }
 
 impl Index {
-    /// `None` if the file is damaged. One that has just been written is `trusted`.
-    pub fn from_file(mut bytes: Bytes, trusted: bool) -> Option<Self> {
-        let (rest, length) = bytes.split_last_chunk()?;
-        let (index, checksums) =
-            rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-        let length = (trusted || checksums_of(index) == checksums).then_some(index.len())?;
-        Self::parse(bytes.split_to(length))
-    }
-
     /// `None` if the bytes are not a whole index.
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let summary = bytes.split_off(bytes.len().checked_sub(SUMMARY_BYTES)?);
@@ -196,6 +176,20 @@ impl Index {
             let [entries, lists, directory] = lengths.map(|length| bytes.split_to(length));
             Self { bits, directory, entries, lists }
         })
+    }
+
+    /// The positions of each key that has more than `rows` rows.
+    pub fn long_lists(&self, rows: usize) -> Vec<Vec<u32>> {
+        let (mut lists, mut rest) = (Vec::new(), self.lists.as_chunks().0);
+        while let Some((&count, later)) = rest.split_first()
+            && let Some((list, later)) = later.split_at_checked(u32::from_le_bytes(count) as usize)
+        {
+            lists.extend(
+                (list.len() > rows).then(|| list.iter().copied().map(u32::from_le_bytes).collect()),
+            );
+            rest = later;
+        }
+        lists
     }
 
     /// Calls `found` with the place in `keys` and the position of each match.
@@ -234,7 +228,7 @@ impl Index {
 }
 
 #[inline]
-fn word(bytes: &[u8], index: usize) -> Option<u32> {
+pub fn word(bytes: &[u8], index: usize) -> Option<u32> {
     bytes.as_chunks().0.get(index).map(|&word| u32::from_le_bytes(word))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options, take};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use freshet_base::{ColumnId, Error, Result};
+use freshet_base::{ColumnId, Error, KeyOrder, Result};
 use freshet_types::SqlType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -32,8 +32,12 @@ pub fn backfill_of(value: ArrayRef) -> Result<Backfill> {
     Ok(Some(inline::encode(&batch)?.as_ref().into()))
 }
 
-pub fn hash_ids(ids: &[ColumnId]) -> u64 {
-    xxh3_64(&Vec::from_iter(ids.iter().flat_map(|id| id.0.to_le_bytes())))
+pub fn hash_ids(ids: &[ColumnId], order: &KeyOrder) -> u64 {
+    let ways = order
+        .directions
+        .iter()
+        .map(|way| [way.descending, way.nulls_first, order.has_extent].map(u8::from));
+    xxh3_64(&Vec::from_iter(ids.iter().flat_map(|id| id.0.to_le_bytes()).chain(ways.flatten())))
 }
 
 impl Layout {
@@ -97,7 +101,7 @@ impl Layout {
 
     /// Names an index on these columns: by their ids, and by all else that decides what a segment is
     /// read as. A table and its clone can each add a column under one id, or give it another scale.
-    pub(crate) fn index_name(&self) -> [u64; 2] {
+    pub(crate) fn index_name(&self, order: &KeyOrder) -> [u64; 2] {
         let mut reading = 0;
         let columns = self.schema.fields().iter().zip(&self.backfills);
         for (place, (field, backfill)) in (0..).zip(columns) {
@@ -115,7 +119,7 @@ impl Layout {
                 reading = xxh3_64_with_seed(b"nanoseconds", reading ^ place);
             }
         }
-        [hash_ids(&self.ids), reading]
+        [hash_ids(&self.ids, order), reading]
     }
 
     pub(crate) fn place_of(&self, id: ColumnId) -> Option<usize> {

@@ -4,6 +4,7 @@
 //! it commits. Because a segment never changes, what is derived from it never goes stale:
 //!
 //! - an **index** maps the hashes of some columns to positions, and is kept beside the file;
+//! - an **ordered index** sorts the rows of each key that has many;
 //! - a **block** is one column of one row group, decoded into a compact layout on local disk and
 //!   memory-mapped, so that fetching a row costs the same at any table size.
 //!
@@ -19,6 +20,7 @@ mod layout;
 mod mapped;
 mod microseconds;
 mod narrow;
+mod ordered;
 mod parquet;
 mod remote;
 mod segment;

@@ -26,6 +26,9 @@ use crate::checksum::{CheckedFile, checksums_of};
 use crate::parquet::{Footer, GroupColumn};
 use crate::{Layout, SegmentFolder, Span, inline};
 
+/// Decoding the pages of so many scattered rows costs about as much as decoding their whole row group.
+const GLANCES_TO_CACHE: usize = 32;
+
 pub use parcel::{PackedSegment, SegmentHeader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -187,7 +190,7 @@ impl Segment {
     }
 
     /// Those `rows` of a row group of the column of `layout` at `index`, without decoding the others.
-    /// `None` if the column has been asked for before, and so is worth [opening](Self::open) and caching.
+    /// `None` if the column is cached, or so many of its rows have been asked for that it is worth [opening](Self::open) and caching.
     pub fn glance(
         &self,
         group: usize,
@@ -197,11 +200,17 @@ impl Segment {
     ) -> Result<Option<ArrayRef>> {
         let (column, caches) = (layout.ids()[index], &self.folder.caches);
         let key = (self.id, group, column);
-        let is_known = || caches.blocks.get(&key).is_some() || caches.seen.get(&key).is_some();
-        if self.home == SegmentKind::Inline || is_known() || !self.has(column)? {
+        if self.home == SegmentKind::Inline
+            || caches.blocks.get(&key).is_some()
+            || !self.has(column)?
+        {
             return Ok(None);
         }
-        caches.seen.insert(key, (), 1);
+        let before = caches.seen.get(&key).map_or(0, |rows| *rows);
+        if before >= GLANCES_TO_CACHE {
+            return Ok(None);
+        }
+        caches.seen.insert(key, before + rows.len(), 1);
         let stored = self.footer()?.decode(group, column, Some(rows))?;
         self.conform(layout, index, Some(stored), rows.len()).map(Some)
     }
@@ -288,7 +297,7 @@ impl Segment {
             held.map_or_else(|| self.footer()?.decode(group, column, None), |block| block.read())?;
         if caching == Caching::IfReused && seen.get(&key).is_none() {
             let block = Block::packed_from(&values);
-            seen.insert(key, (), 1);
+            seen.insert(key, 0, 1);
             recent.insert(key, block.clone(), block.packed().get_buffer_memory_size());
             return Ok(block);
         }

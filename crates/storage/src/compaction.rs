@@ -123,9 +123,11 @@ impl Store {
         let earlier: Vec<_> = inputs.iter().map(|part| &*part.segment).collect();
         // An index on a dropped column stays listed until its reader is rebuilt.
         let keys = self.catalog.indexes_on(table)?;
-        let keys = Vec::from_iter(keys.iter().filter_map(|key| layout.select(key)));
+        let keys = Vec::from_iter(
+            keys.iter().filter_map(|key| Some((layout.select(key.columns())?, key.order()))),
+        );
         for segment in &outputs {
-            keys.iter().try_for_each(|key| segment.ensure_index(key))?;
+            keys.iter().try_for_each(|(key, order)| segment.ensure_index(key, order))?;
             segment.warm_like(&earlier)?;
         }
         Ok(Some(outputs))

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::BooleanBufferBuilder;
 use datafusion::arrow::buffer::BooleanBuffer;
-use freshet_base::{Code, Error, Result, SegmentId, Timestamp};
+use freshet_base::{Code, Error, KeyOrder, Result, SegmentId, Timestamp};
 use freshet_catalog::{SegmentInfo, TableLog};
 use freshet_segment::{Layout, Segment, SegmentKind};
 use freshet_types::KeyHash;
+use freshet_types::rank::{Rank, Reach, Sought};
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -126,6 +127,35 @@ impl Version {
         Ok(self.parts.iter().zip(self.probe(key, hashes)?).map(positions).collect())
     }
 
+    /// At least the rows that are `sought` in the index on `key`.
+    pub fn search(&self, key: &Layout, sought: Sought) -> Result<Selection> {
+        let (order, ranges) = match sought {
+            Sought::Keys(hashes) => return self.find(key, hashes),
+            Sought::Ranges(order, ranges) => (order, ranges),
+        };
+        let in_part = |part: &Part| {
+            let mut positions = part
+                .segment
+                .seek(key, order, ranges, |position| !part.deleted.contains(position))?;
+            positions.sort_unstable();
+            Ok((part.segment.clone(), positions.into_iter().collect()))
+        };
+        Ok(self.parts.par_iter().map(in_part).collect::<Result<Vec<_>>>()?.into_iter().collect())
+    }
+
+    /// The answer to each of `reaches` in the ordered index on `key`.
+    pub fn reach(&self, key: &Layout, order: &KeyOrder, reaches: &[Reach]) -> Result<Vec<Rank>> {
+        let mut ranks = Vec::from_iter(reaches.iter().map(Reach::end));
+        for part in &self.parts {
+            for (place, found) in part.segment.reach(key, order, reaches)?.into_iter().enumerate() {
+                found
+                    .into_iter()
+                    .for_each(|rank| ranks[place] = reaches[place].nearer(ranks[place], rank));
+            }
+        }
+        Ok(ranks)
+    }
+
     /// Looks up `hashes` in the index on `key`, and returns the live matches of each part.
     pub(crate) fn probe(&self, key: &Layout, hashes: &[KeyHash]) -> Result<Vec<Vec<KeyMatch>>> {
         let in_part = |part: &Part| {
@@ -140,7 +170,7 @@ impl Version {
             };
             if hashes.len() > KEYS_PER_TASK {
                 // Build the index first, or each task would build it for itself.
-                part.segment.ensure_index(key)?;
+                part.segment.ensure_index(key, &KeyOrder::default())?;
             }
             let tasks = hashes.par_chunks(KEYS_PER_TASK).enumerate().map(task);
             Ok(tasks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
@@ -149,9 +179,9 @@ impl Version {
     }
 
     /// Builds the index on `key` for each segment in a file. Lookups index the others on demand.
-    pub fn ensure_index(&self, key: &Layout) -> Result<()> {
+    pub fn ensure_index(&self, key: &Layout, order: &KeyOrder) -> Result<()> {
         let mut files = self.parts.iter().filter(|part| part.segment.home == SegmentKind::File);
-        files.try_for_each(|part| part.segment.ensure_index(key))
+        files.try_for_each(|part| part.segment.ensure_index(key, order))
     }
 
     pub fn delete_all(&self) -> Edit {

@@ -3,7 +3,7 @@
 //! Every finite float is a whole multiple of 2⁻¹⁰⁷⁴, so the sum is a long integer. The order of the
 //! terms then cannot matter, and taking one away leaves no trace: 1e20 + 1 - 1e20 is 1.
 
-use arrow::array::Float64Array;
+use arrow::array::{Array, Float64Array};
 use freshet_base::{Error, Result};
 
 use crate::for_each_valid;
@@ -64,22 +64,31 @@ impl FloatSum {
                 for_each_valid(&some, |row, term| sums[group(start + row)].add(term, 1));
                 continue;
             };
-            let mut totals = vec![([0.0; 2], 0); sums.len()];
-            for_each_valid(
-                &some,
-                #[inline(always)]
-                |row, mut rest| {
-                    let (pieces, count) = &mut totals[group(start + row)];
-                    for (total, cut) in pieces.iter_mut().zip(cuts) {
-                        let piece = (cut + rest) - cut;
-                        (*total, rest) = (*total + piece, rest - piece);
-                    }
-                    *count += 1;
-                    if rest != 0.0 {
-                        sums[group(start + row)].add_piece(rest);
-                    }
-                },
-            );
+            let (mut totals, mut rests) = (vec![([0.0; 2], 0); sums.len()], some.values().to_vec());
+            for row in some
+                .nulls()
+                .map(|nulls| !nulls.inner())
+                .iter()
+                .flat_map(|nulls| nulls.set_indices())
+            {
+                rests[row] = 0.0;
+                totals[group(start + row)].1 -= 1;
+            }
+            let cut = |rest: &mut f64| {
+                cuts.map(|cut| {
+                    let piece = (cut + *rest) - cut;
+                    *rest -= piece;
+                    piece
+                })
+            };
+            for (row, pieces) in (start..).zip(Vec::from_iter(rests.iter_mut().map(cut))) {
+                let (total, count) = &mut totals[group(row)];
+                (*total, *count) = ([total[0] + pieces[0], total[1] + pieces[1]], *count + 1);
+            }
+            if rests.iter().fold(false, |any, &rest| any | (rest != 0.0)) {
+                let rests = (start..).zip(rests).filter(|&(_, rest)| rest != 0.0);
+                rests.for_each(|(row, rest)| sums[group(row)].add_piece(rest));
+            }
             for (sum, (pieces, count)) in sums.iter_mut().zip(totals) {
                 pieces.into_iter().for_each(|piece| sum.add_piece(piece));
                 sum.terms += count;
@@ -100,6 +109,12 @@ impl FloatSum {
         if !other.digits.is_empty() {
             self.add_digits(other.lowest, &other.digits);
         }
+    }
+
+    /// What takes this sum's terms away from another that it is merged into.
+    pub fn negated(self) -> Self {
+        let digits = self.digits.into_iter().map(i128::wrapping_neg).collect();
+        Self { terms: -self.terms, infinities: self.infinities.map(|count| -count), digits, ..self }
     }
 
     fn add_digits(&mut self, place: usize, digits: &[i128]) {

@@ -104,7 +104,7 @@ struct KeyEncoder<'a> {
     values: KeyValues<'a>,
 }
 
-enum KeyValues<'a> {
+pub(crate) enum KeyValues<'a> {
     Boolean(&'a BooleanArray),
     Int32(&'a [i32]),
     Int64(&'a [i64]),
@@ -116,9 +116,9 @@ enum KeyValues<'a> {
     Fixed(&'a FixedSizeBinaryArray),
 }
 
-impl<'a> KeyEncoder<'a> {
-    fn new(array: &'a ArrayRef) -> Result<Self> {
-        let values = match array.data_type() {
+impl<'a> KeyValues<'a> {
+    pub(crate) fn of(array: &'a ArrayRef) -> Result<Self> {
+        Ok(match array.data_type() {
             DataType::Boolean => KeyValues::Boolean(array.as_boolean()),
             DataType::Date32 => KeyValues::Int32(array.as_primitive::<Date32Type>().values()),
             DataType::Int64 => KeyValues::Int64(array.as_primitive::<Int64Type>().values()),
@@ -142,8 +142,13 @@ impl<'a> KeyEncoder<'a> {
             DataType::LargeBinary => KeyValues::Variant(array.as_binary()),
             DataType::FixedSizeBinary(_) => KeyValues::Fixed(array.as_fixed_size_binary()),
             other => return Err(Error::internal(format!("no key encoding for {other}"))),
-        };
-        Ok(Self { nulls: array.nulls(), values })
+        })
+    }
+}
+
+impl<'a> KeyEncoder<'a> {
+    fn new(array: &'a ArrayRef) -> Result<Self> {
+        Ok(Self { nulls: array.nulls(), values: KeyValues::of(array)? })
     }
 
     /// Adds the length of each row's encoding to `lengths`.

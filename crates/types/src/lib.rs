@@ -15,6 +15,8 @@ pub mod format;
 pub mod interval;
 mod kept_parameters;
 mod key;
+pub mod percentile;
+pub mod rank;
 pub mod size;
 mod sql_type;
 pub mod structured;

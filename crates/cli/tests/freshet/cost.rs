@@ -58,6 +58,7 @@ fn the_same_change_reads_the_same_rows_from_tables_ten_times_larger() {
         "SELECT order_id FROM items EXCEPT SELECT id FROM orders",
         "SELECT c.id AS customer, o.id FROM customers c FULL JOIN orders o ON o.customer_id = c.id AND o.id > city",
         "SELECT id FROM items WHERE order_id NOT IN (SELECT id FROM orders)",
+"SELECT id FROM items WHERE (order_id, id % 2) NOT IN (SELECT id, customer_id % 2 FROM orders)",
         "SELECT id FROM orders o WHERE NOT EXISTS (SELECT 1 FROM items WHERE order_id = o.id AND price > 40)",
         "SELECT id, (SELECT MAX(price) FROM items WHERE order_id = o.id) AS top FROM orders o",
         "SELECT o.id, price FROM orders o ASOF JOIN items i MATCH_CONDITION (o.id >= i.id) ON o.id = i.order_id",
@@ -77,6 +78,65 @@ fn the_same_change_reads_the_same_rows_from_tables_ten_times_larger() {
                 [100, 1000].map(|customers| rows_read_by_a_small_change(&query, customers));
             assert_eq!(small, large, "{query}");
             assert!((1..150).contains(&small), "{small} rows for {query}");
+        });
+    }
+}
+
+/// The events are in three accounts and in chains of four, so partitions and groups grow with their number.
+fn rows_read_among_events(query: &str, events: u64) -> u64 {
+    let mut client = Client::open(options(SIZES));
+    client.create_numbers(events + 6);
+    let rows = "SELECT n AS id, n % 3 AS account, 2 * n AS tick, n * 7919 % 10007 AS cents, IFF(n % 4 > 0, n - 1, NULL) AS parent, 'new' AS note FROM numbers";
+    client.run(&format!("CREATE TABLE events AS {rows} WHERE n < {events}"));
+    client.run("CREATE TABLE spans AS SELECT account, tick - 9 AS opens, tick + 9 AS closes FROM events WHERE id % 10 = 0");
+    client.run("INSERT INTO spans VALUES (0, -50, -40)");
+    client.run(&format!("CREATE DYNAMIC TABLE report {INCREMENTAL} AS {query}"));
+    client.run(&format!("DELETE FROM events WHERE id >= {events} - 3"));
+    client.run("ALTER DYNAMIC TABLE report REFRESH");
+    let first = client.last_statistic("report", "numReadRows");
+    client.run(&format!("INSERT INTO events {rows} WHERE n >= {events}"));
+    client.run("UPDATE events SET note = 'seen' WHERE id = 500");
+    client.run(&format!("INSERT INTO spans VALUES (1, 2 * {events} - 20, 2 * {events})"));
+    client.run("ALTER DYNAMIC TABLE report REFRESH");
+    assert_eq!(client.last_refresh("report", "refresh_action"), "INCREMENTAL");
+    assert_eq!(client.sorted("SELECT * FROM report"), client.sorted(query));
+    first.max(client.last_statistic("report", "numReadRows"))
+}
+
+#[test]
+fn a_small_change_reads_few_rows_of_a_large_partition_group_or_range() {
+    let windows = [
+        "SUM(cents) OVER w",
+        "AVG(cents::FLOAT) OVER w",
+        "MAX(cents) OVER w",
+        "tick - LAG(tick) OVER w",
+        "LEAD(parent, 2) IGNORE NULLS OVER w",
+        "FIRST_VALUE(cents) OVER w",
+        "LAST_VALUE(parent) IGNORE NULLS OVER (w ROWS UNBOUNDED PRECEDING)",
+        "CONDITIONAL_TRUE_EVENT(cents > 5000) OVER w",
+        "MEDIAN(cents) OVER (w ROWS BETWEEN 3 PRECEDING AND 2 FOLLOWING)",
+        "COUNT(*) OVER (PARTITION BY account ORDER BY tick RANGE 20 PRECEDING)",
+        "SUM(cents) OVER (ORDER BY DATEADD(day, id, '2000-01-01'::TIMESTAMP) RANGE INTERVAL '1 week' PRECEDING)",
+        "ROW_NUMBER() OVER (ORDER BY id)",
+        "DENSE_RANK() OVER (ORDER BY tick)",
+        "MIN(tick) OVER (PARTITION BY account)",
+    ];
+    let windows = windows.map(|call| format!("SELECT id, note, {call} AS result FROM events WINDOW w AS (PARTITION BY account ORDER BY id)"));
+    let others = [
+        "SELECT id, SUM(gap) OVER (PARTITION BY account ORDER BY id) AS total FROM (SELECT *, cents - LAG(cents) OVER (PARTITION BY account ORDER BY id) AS gap FROM events)",
+        "SELECT account, MAX(tick) AS newest, MIN(note) AS least, MAX_BY(cents, id) AS last FROM events GROUP BY 1",
+        "SELECT account, MEDIAN(tick) AS middle, PERCENTILE_DISC(0.9) WITHIN GROUP (ORDER BY id) AS high FROM events GROUP BY 1",
+        "SELECT * FROM events QUALIFY ROW_NUMBER() OVER (PARTITION BY account ORDER BY id DESC) <= 2",
+        "SELECT id FROM events ORDER BY tick DESC LIMIT 2",
+        "SELECT id, closes FROM events e ASOF JOIN spans s MATCH_CONDITION (tick >= opens) ON e.account = s.account",
+        "SELECT id, opens FROM events LEFT JOIN spans ON tick >= opens AND tick < closes",
+        "SELECT id, opens FROM events e JOIN spans s ON e.account = s.account AND tick <= closes AND opens <= tick + 5",
+        "WITH RECURSIVE up (id, root) AS (SELECT id, id FROM events WHERE parent IS NULL UNION ALL SELECT e.id, root FROM events e JOIN up ON e.parent = up.id) SELECT * FROM up",
+    ];
+    for query in windows.into_iter().chain(others.map(String::from)) {
+        with_stack(|| {
+            let rows = [1200, 6000].map(|events| rows_read_among_events(&query, events));
+            assert!(rows.iter().all(|rows| (1..250).contains(rows)), "{rows:?} rows for {query}");
         });
     }
 }
@@ -175,17 +235,22 @@ fn a_stream_whose_change_does_not_fit_in_memory_is_still_read() {
 }
 
 #[test]
-fn a_moving_window_reads_only_the_row_groups_between_its_bounds() {
-    with_stack(|| {
-        let mut client = Client::open(options(SIZES));
-        client.create_numbers(20_000);
-        client.run("CREATE TABLE events AS SELECT n, DATEADD(minute, -n, '2026-01-05'::TIMESTAMP) AS seen FROM numbers ORDER BY n");
-        client.run(&format!("CREATE DYNAMIC TABLE week {INCREMENTAL} AS SELECT n FROM events WHERE seen > DATEADD(day, -7, CURRENT_TIMESTAMP())"));
-        client.run("CALL SYSTEM$WAIT(10, 'MINUTES')");
-        client.run("ALTER DYNAMIC TABLE week REFRESH");
-        assert_eq!(client.last_statistic("week", "numDeletedRows"), 10);
-        assert_eq!(client.last_statistic("week", "numReadRows"), SIZES.group_rows as u64);
-    });
+fn a_moving_window_reads_only_the_rows_between_its_bounds() {
+    for (zone, kind) in
+        [("UTC", "NTZ"), ("Europe/Paris", "NTZ"), ("Asia/Kolkata", "LTZ"), ("UTC", "TZ")]
+    {
+        with_stack(|| {
+            let mut client = Client::open(options(SIZES));
+            client.run(&format!("ALTER SESSION SET TIMEZONE = '{zone}'"));
+            client.create_numbers(20_000);
+            client.run(&format!("CREATE TABLE events AS SELECT n, DATEADD(minute, -(n * 7919 % 20000), '2026-01-05'::TIMESTAMP_{kind}) AS seen FROM numbers"));
+            client.run(&format!("CREATE DYNAMIC TABLE week {INCREMENTAL} AS SELECT n FROM events WHERE seen > DATEADD(day, -7, CURRENT_TIMESTAMP())"));
+            client.run("CALL SYSTEM$WAIT(10, 'MINUTES')");
+            client.run("ALTER DYNAMIC TABLE week REFRESH");
+            assert_eq!(client.last_statistic("week", "numDeletedRows"), 10);
+            assert!(client.last_statistic("week", "numReadRows") <= 11, "{kind} in {zone}");
+        });
+    }
 }
 
 /// Each level uses the one below it twice, or looks it up by several keys.

@@ -313,7 +313,7 @@ fn a_signature_stays_as_it_is() {
     let query = bind("UTC", &format!("SELECT {calls} FROM {ROW} GROUP BY s, n")).unwrap();
     assert_eq!(
         Program::compile(query.plan).unwrap().signature().unwrap().0,
-        "db7d2608d8caf69e33bf356c66bae125"
+        "f4a3650fca4be967fd9c3d6e34c5e796"
     );
 }
 

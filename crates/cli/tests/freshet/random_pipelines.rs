@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use freshet_base::Sizes;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -42,6 +43,7 @@ const OPERATORS: &[&str] = &[
     "SELECT l.k, r.n, l.t, r.m, l.f FROM $l l, $r r WHERE {l.k = r.k(+)|l.k(+) = r.n|l.k = r.k(+) AND r.n(+) > 1}{| AND l.t IS NULL}",
     // Subqueries.
     "SELECT * FROM $l l WHERE {EXISTS|NOT EXISTS|l.n IN|l.n NOT IN|l.n < ANY|l.n >= ALL} (SELECT r.n FROM $r r WHERE {r.k = l.k|r.k < l.k|r.t = 'p'|r.k = l.k AND r.m > l.m})",
+    "SELECT * FROM $l l WHERE (k, n) NOT IN (SELECT k, {n|m} FROM $r r WHERE {TRUE|f >= 0|r.t = l.t})",
     "SELECT k, (SELECT {COUNT(*)|MAX(r.n)} FROM $r r WHERE r.k {=|<>} l.k) AS n, t, m, f FROM $l l",
     "SELECT * FROM $l l WHERE n {>|<=|<>} (SELECT {COUNT(*) % 4|MIN(n)|AVG(k)} FROM $r r)",
     "SELECT l.k, r.n, l.t, l.m, l.f FROM $l l, LATERAL (SELECT n FROM $r r WHERE r.k = l.k ORDER BY n LIMIT 1) r",
@@ -91,10 +93,28 @@ const OPERATORS: &[&str] = &[
     "SELECT k, LEVEL AS n, LEFT(SYS_CONNECT_BY_PATH(t, '/'), 9) AS t, CONNECT_BY_ROOT m AS m, f FROM $l l START WITH k = 0 CONNECT BY k = PRIOR k + 1 AND {n = 1|n = PRIOR n} AND k < 3",
     "SELECT * FROM $l l ORDER BY k, n DESC, t, m, f {LIMIT 1|LIMIT 3|LIMIT 2 OFFSET 1|LIMIT NULL OFFSET 2}",
     "WITH RECURSIVE up (k, n, t, m, f) AS (SELECT * FROM $l l WHERE k = 0 UNION ALL SELECT r.k, up.n, r.t, up.m, up.f FROM up JOIN $r r ON r.k = up.k + 1 AND r.n = 1) SELECT * FROM up",
+    "WITH RECURSIVE up (k, n, t, m, f) AS (SELECT * FROM $l l WHERE k = 0 UNION ALL SELECT r.k, up.n, r.t, up.m, up.f FROM up JOIN $r r ON r.k - 1 = up.k AND r.n = 1) SELECT * FROM up",
+];
+
+/// Queries whose rules read rows in order. They run over long tables, in which `n` has many values.
+const ORDERED: &[&str] = &[
+    "SELECT k, {ROW_NUMBER()|LAG(n)|LEAD(n, 3, k)|LAG(m, 2) IGNORE NULLS|LEAD(k) IGNORE NULLS|FIRST_VALUE(n)|LAST_VALUE(k)|CONDITIONAL_TRUE_EVENT(m > 1)|CONDITIONAL_CHANGE_EVENT(k)|INTERPOLATE_FFILL(k)|INTERPOLATE_BFILL(m)} OVER ({PARTITION BY k|PARTITION BY t|} ORDER BY n {|DESC|NULLS FIRST}, k, t, m, f)::INT AS n, t, m, f FROM {$l l|$l l WHERE m > 0}",
+    "SELECT k, {RANK()|DENSE_RANK()|COUNT(m)|SUM(k)|MAX(k + n % 7)|COUNT(DISTINCT k)} OVER w::INT AS n, {MIN|MAX}(t) OVER w AS t, m, {SUM(n / 3::FLOAT)|MAX(f)} OVER w AS f FROM {$l l|$l l WHERE m > 0} WINDOW w AS ({PARTITION BY k|} ORDER BY {n|n DESC|n - n % 5|t, n|CONCAT(REPEAT('x', 14), n)})",
+    "SELECT n AS k, {SUM(k)|MIN(n * 7 % 31)|COUNT(t)|MEDIAN(n)|FIRST_VALUE(k)|LAST_VALUE(k)|FIRST_VALUE(k) IGNORE NULLS|LAST_VALUE(k) IGNORE NULLS|NTH_VALUE(n, 2)} OVER (w ROWS BETWEEN {UNBOUNDED PRECEDING AND CURRENT ROW|UNBOUNDED PRECEDING AND 2 PRECEDING|UNBOUNDED PRECEDING AND 3 FOLLOWING|CURRENT ROW AND UNBOUNDED FOLLOWING|2 FOLLOWING AND UNBOUNDED FOLLOWING|4 PRECEDING AND 1 PRECEDING|1 PRECEDING AND 5 FOLLOWING})::INT AS n, t, {m|MAX(m) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)|SUM(m) OVER (w ROWS UNBOUNDED PRECEDING)} AS m, f FROM $l l WINDOW w AS ({PARTITION BY k|} ORDER BY n, k, t, m, f)",
+    "SELECT n AS k, {SUM|MAX|COUNT}(k) OVER ({PARTITION BY t|} ORDER BY {n RANGE BETWEEN 3 PRECEDING AND CURRENT ROW|n DESC RANGE BETWEEN 2 FOLLOWING AND 6 FOLLOWING|n RANGE BETWEEN UNBOUNDED PRECEDING AND 4 PRECEDING|n RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING|DATEADD(hour, n % 99 * 50, '2024-01-20'::TIMESTAMP) RANGE BETWEEN INTERVAL '1 month' PRECEDING AND INTERVAL '3 days' FOLLOWING}) AS n, t, m, f FROM $l l",
+    "SELECT k, SUM(IFF(gap > 1, 1, 0)) OVER (PARTITION BY k ORDER BY n) AS n, t, m, f FROM (SELECT *, n - LAG(n) OVER (PARTITION BY k ORDER BY n, t, m, f) AS gap FROM $l l)",
+    "SELECT k, ({SUM|MAX|MEDIAN}(n) OVER ({PARTITION BY k|PARTITION BY t|}))::INT AS n, t, m, f FROM $l l",
+    "SELECT k, {MIN(n)|MAX(n)|MAX(n % 9)|MEDIAN(n) * 2|PERCENTILE_CONT(0.9) WITHIN GROUP (ORDER BY n DESC) * 10|PERCENTILE_DISC(0.3) WITHIN GROUP (ORDER BY n)|PERCENTILE_DISC(0.3) WITHIN GROUP (ORDER BY n DESC)|MAX_BY(n, n)}::INT AS n, {MIN(t)|MAX(CONCAT(REPEAT('x', 20), n))} AS t, {MAX|MEDIAN}(m)::NUMBER(20,2) AS m, {MIN(f)|MEDIAN(f)|MEDIAN(n::FLOAT)} AS f FROM {$l l|$l l WHERE n % 3 = 0|(SELECT * FROM $l l UNION ALL SELECT * FROM $r r)} GROUP BY k",
+    "SELECT * FROM $l l {|WHERE m > 1} QUALIFY {ROW_NUMBER() OVER (PARTITION BY k ORDER BY n DESC NULLS LAST, t, m, f)|ROW_NUMBER() OVER (ORDER BY n, k, t, m, f)|RANK() OVER (PARTITION BY t ORDER BY n)|DENSE_RANK() OVER (ORDER BY n)} <= {1|3}",
+    "SELECT * FROM $l l WHERE {n|n + k} {>|<=|=|<>} {DAY(CURRENT_DATE()) * 4|(SELECT MAX(n) - 9 FROM $r r WHERE m > 2 AND n < 40 AND f < 0)}{| OR k = 1| AND n < DAY(CURRENT_DATE()) * 6}",
+    "SELECT * FROM $l l {|WHERE k = 1} ORDER BY n, k, t, m, f LIMIT {1|2 OFFSET 1}",
+    "SELECT l.n AS k, r.n, l.t, l.m, l.f FROM $l l ASOF JOIN (SELECT * FROM $r r WHERE {TRUE|m > 1|n % 4 = 0}) r MATCH_CONDITION (l.n {>=|>|<=|<} r.n){| ON l.k = r.k}",
+    "SELECT l.n AS k, r.n, l.t, r.m, l.f FROM $l l {|LEFT|FULL} JOIN $r r ON {l.n BETWEEN r.n AND r.n + r.k|l.n > r.n AND r.n + 2 >= l.n|l.n <= r.n + r.k AND r.n < l.n + l.k|l.n - 50 > r.n|r.n > l.n + 50}{| AND l.k = r.k| AND l.t <> r.t}",
+    "WITH RECURSIVE up (k, n, t, m, f) AS (SELECT k, n, t, m, f FROM $l l WHERE n < 6 UNION ALL SELECT r.k, r.n, up.t, {up|r}.m, up.f FROM up JOIN (SELECT DISTINCT k, n, m FROM $r r WHERE m > 1) r ON {up.n = r.n - r.k - 1|up.n < r.n AND up.n >= r.n - 2 AND r.k = 1}{| WHERE r.n NOT IN (SELECT n FROM b WHERE m < 0 AND n > 20)}) SELECT * FROM up",
 ];
 
 /// The names that EXPLAIN gives to the rules.
-const RULES: [&str; 21] = [
+const RULES: [&str; 22] = [
     "AGGREGATE",
     "ANTI JOIN",
     "ASOF JOIN",
@@ -111,6 +131,7 @@ const RULES: [&str; 21] = [
     "PROJECT",
     "RECURSION",
     "RIGHT JOIN",
+    "ROUND BEFORE",
     "SEMI JOIN",
     "SOURCE",
     "TOP ROWS PER KEY",
@@ -171,10 +192,36 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![20 => sql.prop_map(Event::Sql), 12 => (0..VIEWS.len()).prop_map(Event::Refresh), 1 => Just(Event::Reopen)]
 }
 
+fn long_insert(table: &'static str, rows: std::ops::Range<usize>) -> impl Strategy<Value = String> {
+    let others =
+        with_choices("{0|1|2|NULL}, $n, {'p'|'P'|NULL}, {1|2.25|-3.5|NULL}, {0|0.5|-1.5|NULL}");
+    let row = (others, 0..62)
+        .prop_map(|(others, n)| others.replace("$n", &format!("NULLIF(LEAST({n}, 60), 60)")));
+    vec(row, rows).prop_map(move |rows| {
+        format!("INSERT INTO {table} VALUES ({}), ({})", rows.join("), ("), rows[0])
+    })
+}
+
+/// Each changes a few neighbours in the order of `n`, and often the first or the last.
+fn local_event() -> impl Strategy<Value = Event> {
+    let change = with_choices(
+        "{DELETE FROM $t|UPDATE $t SET k = 2 - k|UPDATE $t SET n = 59 - n|UPDATE $t SET m = -m|UPDATE $t SET f = 1}",
+    );
+    let place = prop_oneof![0..60, 0..4, 56..60];
+    let sql = prop_oneof![
+        2 => select(&TABLES[..]).prop_flat_map(|table| long_insert(table, 1..3)),
+        5 => (change, select(&TABLES[..]), place, 0..3).prop_map(|(change, table, n, more)| {
+            format!("{} WHERE n BETWEEN {n} AND {n} + {more}", change.replace("$t", table))
+        }),
+        1 => Just("CALL SYSTEM$WAIT(1, 'DAYS')".to_owned()),
+    ];
+    prop_oneof![20 => sql.prop_map(Event::Sql), 12 => Just(Event::Refresh(0)), 1 => Just(Event::Reopen)]
+}
+
 /// Returns the operators of the programs.
-fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<String> {
+fn check(sizes: Sizes, rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
-    let mut client = Client::on(folder.path(), TINY);
+    let mut client = Client::on(folder.path(), sizes);
     client.run(&format!("ALTER ACCOUNT SET {PARAMETERS}"));
     for (table, insert) in TABLES.iter().zip(&rows) {
         client.run(&format!(
@@ -191,7 +238,7 @@ fn check(rows: Vec<String>, queries: Vec<String>, events: Vec<Event>) -> Vec<Str
         );
     }
     let mut operators = Vec::new();
-    for view in VIEWS {
+    for view in &VIEWS[..queries.len()] {
         operators.extend(client.run(&format!(
             r#"EXPLAIN ALTER DYNAMIC TABLE {view} REFRESH ->> SELECT REGEXP_REPLACE("operator", ' MAIN.*') FROM $1"#
         )));
@@ -225,7 +272,7 @@ fn explore(operators: &'static [&str], depth: u32, cases: u32) -> BTreeSet<Strin
     let outcome = runner(operators[0], cases).run(
         &(rows, Vec::from_iter(queries), vec(event(), 10..40)),
         |(rows, queries, events)| {
-            rules.borrow_mut().extend(check(rows, queries, events));
+            rules.borrow_mut().extend(check(TINY, rows, queries, events));
             Ok(())
         },
     );
@@ -246,4 +293,22 @@ fn each_rule_keeps_a_table_equal_to_its_query() {
 #[test]
 fn nested_rules_keep_every_table_equal_to_its_query() {
     with_stack(|| drop(explore(OPERATORS, 2, cases())));
+}
+
+#[test]
+fn rules_that_read_in_order_keep_a_long_table_equal_to_its_query() {
+    let sizes =
+        Sizes { chunk_rows: 8, inline_rows: 6, group_rows: 40, segment_rows: 1000, merge_width: 3 };
+    with_stack(|| {
+        for operator in ORDERED.chunks(1) {
+            let rows = Vec::from(TABLES.map(|table| long_insert(table, 60..120)));
+            let case = (rows, query(operator, TABLES.into(), 0), vec(local_event(), 10..30));
+            let outcome =
+                runner(operator[0], cases().div_ceil(4)).run(&case, |(rows, query, events)| {
+                    check(sizes, rows, vec![query], events);
+                    Ok(())
+                });
+            outcome.unwrap_or_else(|failure| panic!("{failure}"));
+        }
+    });
 }

@@ -7,7 +7,8 @@
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use freshet_base::Result;
 use freshet_execute::{Digest, clock_at};
-use freshet_types::{KeyHash, SqlType, Weighted, batch_of};
+use freshet_types::rank::Sought;
+use freshet_types::{SqlType, Weighted, batch_of};
 
 use super::{Label, Need, Nulls, Rule};
 use crate::plans::{Plans, select};
@@ -54,7 +55,7 @@ impl Rule for Clock {
         key.is_empty().then(Vec::new)
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, _: &[usize], _: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, _: &[usize], _: Sought) -> Result<Bag> {
         Ok(Bag::from_iter([row(step, id, BEFORE, 1)?]))
     }
 }

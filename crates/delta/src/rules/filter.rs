@@ -15,7 +15,8 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use freshet_base::Result;
 use freshet_execute::{Digest, Predicate, plan, reads_clock};
-use freshet_types::{KeyHash, Weighted};
+use freshet_types::Weighted;
+use freshet_types::rank::Sought;
 
 use super::{Label, Need, Nulls, Rule, moving_filter};
 use crate::plans::Plans;
@@ -85,8 +86,8 @@ impl Rule for Filter {
         Some(vec![Need::Lookup(self.input, key.to_vec())])
     }
 
-    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
-        step.lookup(self.input, key, hashes)?.map(|chunk| self.condition.apply(chunk))
+    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
+        step.search(self.input, key, sought)?.map(|chunk| self.condition.apply(chunk))
     }
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {

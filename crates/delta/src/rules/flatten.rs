@@ -15,7 +15,8 @@ use datafusion::common::{Column, UnnestOptions};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Projection, Unnest};
 use freshet_base::{Error, Result};
 use freshet_execute::Digest;
-use freshet_types::{KeyHash, Weighted, batch_of};
+use freshet_types::rank::Sought;
+use freshet_types::{Weighted, batch_of};
 
 use super::project::Outputs;
 use super::{Label, Need, Nulls, Rule, no_route};
@@ -107,9 +108,9 @@ impl Rule for Flatten {
         Some(vec![Need::Lookup(self.input, self.outputs.in_input(key)?)])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let key = self.outputs.in_input(key).ok_or_else(no_route)?;
         let apply = |chunk: &Weighted| self.apply(chunk, step.schema(id), step.resources);
-        step.lookup(self.input, &key, hashes)?.map(|chunk| step.evaluate(chunk, apply))
+        step.search(self.input, &key, sought)?.map(|chunk| step.evaluate(chunk, apply))
     }
 }

@@ -13,6 +13,7 @@ pub mod moving_filter;
 mod prefix;
 pub mod project;
 pub mod recompute;
+pub mod recursion;
 pub mod source;
 pub mod top_rows;
 pub mod union;
@@ -23,7 +24,7 @@ use std::fmt::Debug;
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Error, Result};
 use freshet_execute::Digest;
-use freshet_types::KeyHash;
+use freshet_types::rank::Sought;
 
 use crate::plans::Plans;
 use crate::program::NodeId;
@@ -44,6 +45,11 @@ pub trait Rule: Debug + Send + Sync {
     /// Its whole output, from the current output of its inputs, with columns named by place.
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan>;
 
+    /// The first contents of its notes, if its node has any.
+    fn notes(&self, _plans: &Plans) -> Result<LogicalPlan> {
+        Err(Error::internal("this operator keeps no notes"))
+    }
+
     fn changes(&self, step: &Step, id: NodeId) -> Result<Bag>;
 
     /// What it needs to answer a lookup by `key`. `None` if it cannot: its output is then kept.
@@ -51,14 +57,8 @@ pub trait Rule: Debug + Send + Sync {
         None
     }
 
-    /// Called only for a key that it has a route for.
-    fn lookup(
-        &self,
-        _step: &Step,
-        _id: NodeId,
-        _key: &[usize],
-        _hashes: &[KeyHash],
-    ) -> Result<Bag> {
+    /// Called only for a key that it has a route for. The columns of an ordered key are routed alike.
+    fn lookup(&self, _step: &Step, _id: NodeId, _key: &[usize], _sought: Sought) -> Result<Bag> {
         Err(no_route())
     }
 

@@ -11,25 +11,30 @@
 //! R: had (3) and (6), and now +(5)     gives     +(5)  -(3)
 //! ```
 //!
-//! The rows between the bounds come from a scan of R₁, which skips row groups by their least and
-//! greatest values. There is no scan while the bound stands still, as CURRENT_DATE does all day,
+//! If the bound is only compared with one value of each row, the rows between the bounds are a range of an
+//! ordered index on that value. Otherwise they come from a scan of R₁, which skips row groups by their
+//! least and greatest values. Nothing is read while the bound stands still, as CURRENT_DATE does all day,
 //! and as NOT IN's test for a NULL nearly always does.
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Operator, Projection, lit};
-use freshet_base::Result;
-use freshet_execute::{Digest, fold_constants, is_clock, plan, reads_clock};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, Projection, lit,
+};
+use freshet_base::{Direction, Error, KeyOrder, Result};
+use freshet_execute::{Digest, evaluate_constant, fold_constants, is_clock, plan, reads_clock};
+use freshet_types::rank::{Rank, RankRange, Sought, rank_rows};
 use freshet_types::{KeyHash, Weighted, batch_of};
 
 use super::filter::Condition;
 use super::{Label, Need, Nulls, Rule, clock, project};
 use crate::lower::{Lowering, exprs_of};
-use crate::plans::{Plans, column, placed, placed_at, schema_of};
+use crate::plans::{Plans, column, place_in, placed, placed_at, schema_of};
 use crate::program::NodeId;
 use crate::step::{Step, on_old_row};
+use crate::stretch::Seeker;
 use crate::{Bag, Program};
 
 #[derive(Debug)]
@@ -41,6 +46,15 @@ struct MovingFilter {
     condition: Expr,
     both: DFSchema,
     width: usize,
+    /// The rows in the order of the value that the bound is compared with, if there is just one.
+    order: Option<Thresholds>,
+}
+
+#[derive(Debug)]
+struct Thresholds {
+    seeker: Seeker,
+    /// What that value is compared with. They read only the bound.
+    limits: Vec<Expr>,
 }
 
 /// The join under `node`, if its right side is one row that only serves to filter its left side.
@@ -71,18 +85,80 @@ pub fn on_clock(program: &mut Program, input: NodeId, condition: Expr) -> Result
 
 fn add(program: &mut Program, input: NodeId, bound: NodeId, condition: Expr) -> Result<NodeId> {
     program.make_searchable(bound, Vec::new(), Nulls::Sought);
-    let both = schema_of(&[program.columns(input), program.columns(bound)].concat()).try_into()?;
-    let rule = MovingFilter { input, bound, condition, both, width: program.width(input) };
-    Ok(program.add(rule, program.columns(input)))
+    let schema = |program: &Program, input| {
+        DFSchema::try_from(schema_of(&[program.columns(input), program.columns(bound)].concat()))
+    };
+    let (width, both) = (program.width(input), schema(program, input)?);
+    let compared = compared_value(&condition, &both, width);
+    let Some((value, limits)) =
+        compared.filter(|(value, _)| !(program.is_guarded && plan::can_fail(value)))
+    else {
+        let rule = MovingFilter { input, bound, condition, both, width, order: None };
+        return Ok(program.add(rule, program.columns(input)));
+    };
+    let (input, key) = project::extend(program, input, vec![value])?;
+    let added = program.width(input) - width;
+    let moved = |expr: &Expr| {
+        placed_at(expr, &both, |place| column(if place < width { place } else { place + added }))
+    };
+    let order = KeyOrder { directions: vec![Direction::default()], has_extent: false };
+    let (seeker, limits) =
+        (program.make_seekable(input, key, order, Nulls::Sought), limits.iter().map(moved));
+    let order = Some(Thresholds { seeker, limits: limits.collect::<Result<_>>()? });
+    let (condition, both) = (moved(&condition)?, schema(program, input)?);
+    let id = program.add(
+        MovingFilter { input, bound, condition, both, width: width + added, order },
+        program.columns(input),
+    );
+    project::pick(program, id, 0..width)
+}
+
+/// The one value of a row that `condition` compares with the bound, and all that it is compared with.
+/// The first `width` of `both` are the row's columns. `None` if the bound has any other part in it.
+fn compared_value(condition: &Expr, both: &DFSchema, width: usize) -> Option<(Expr, Vec<Expr>)> {
+    use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let reads = |expr: &Expr, of_row: bool| {
+        expr.column_refs().iter().any(|read| {
+            both.maybe_index_of_column(read).is_some_and(|place| (place < width) == of_row)
+        })
+    };
+    let (mut parts, mut values, mut limits) = (vec![condition], Vec::new(), Vec::new());
+    while let Some(part) = parts.pop() {
+        match part {
+            _ if !reads(part, false) => {}
+            Expr::Not(test) | Expr::IsTrue(test) => parts.push(test),
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+                parts.extend([&**left, right])
+            }
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Eq | NotEq | Lt | LtEq | Gt | GtEq,
+                right,
+            }) => {
+                let is_apart = |(value, limit): &(&Expr, &Expr)| {
+                    reads(value, true) && !reads(value, false) && !reads(limit, true)
+                };
+                let (value, limit) =
+                    [(&**left, &**right), (right, left)].into_iter().find(is_apart)?;
+                place_in(&mut values, value.clone());
+                limits.push(limit.clone());
+            }
+            _ => return None,
+        }
+    }
+    <[_; 1]>::try_from(values).ok().map(|[value]| (value, limits))
 }
 
 impl MovingFilter {
     /// The condition with the values of `bound` in it.
     fn under(&self, bound: Option<&RecordBatch>) -> Result<Expr> {
-        let Some(bound) = bound else { return Ok(lit(false)) };
+        bound.map_or(Ok(lit(false)), |bound| self.filled(&self.condition, bound))
+    }
+
+    fn filled(&self, expr: &Expr, bound: &RecordBatch) -> Result<Expr> {
         let values = bound.columns().iter().map(|values| ScalarValue::try_from_array(values, 0));
         let values = values.collect::<Result<Vec<_>, _>>()?;
-        fold_constants(placed_at(&self.condition, &self.both, |place| {
+        fold_constants(placed_at(expr, &self.both, |place| {
             place.checked_sub(self.width).map_or(column(place), |own| lit(values[own].clone()))
         })?)
     }
@@ -90,6 +166,41 @@ impl MovingFilter {
     fn compile(&self, step: &Step, bound: &Bag) -> Result<Condition> {
         let condition = self.under(bound.chunks().first().map(|chunk| &chunk.rows))?;
         Condition::compile(condition, step.schema(self.input))
+    }
+
+    /// As [`Self::crossings`], from the ranges between the limits under the old bound and the new one.
+    fn crossings_in_order(
+        &self,
+        step: &Step,
+        order: &Thresholds,
+        bounds: [&Bag; 2],
+        conditions: [&Condition; 2],
+    ) -> Result<Bag> {
+        let rank = |limit: &Expr, bound: &Bag| {
+            let Some(chunk) = bound.chunks().first() else { return Ok(None) };
+            let value = evaluate_constant(&self.filled(limit, &chunk.rows)?)?;
+            let ranks = rank_rows(
+                &RecordBatch::try_from_iter([("limit", value.clone())])?,
+                [(0, Direction::default())],
+            )?;
+            Ok::<_, Error>(value.is_valid(0).then(|| ranks[0]))
+        };
+        let mut ranges = Vec::new();
+        for limit in &order.limits {
+            let ranks = match (rank(limit, bounds[0])?, rank(limit, bounds[1])?) {
+                (Some(old), Some(new)) => old.min(new)..=old.max(new),
+                _ => Rank::MIN..=Rank::MAX,
+            };
+            ranges.push(RankRange::new(KeyHash::of_bytes(&[]), ranks));
+        }
+        // A deleted row that is not read keeps its negative weight, but crosses no bound.
+        let rows = Bag::sum([order.seeker.read(step, &ranges)?, step.change(self.input).clone()])
+            .cancel()?;
+        let [old, new] = conditions;
+        let passing = |condition: &Condition| {
+            rows.map(|chunk| step.evaluate(chunk, |rows| condition.apply(rows)))
+        };
+        Bag::sum([passing(new)?, passing(old)?.negated()]).cancel()
     }
 
     /// The rows of R₁ that one bound lets pass and the other does not.
@@ -122,7 +233,10 @@ impl Rule for MovingFilter {
     }
 
     fn label(&self) -> Label {
-        let rule = "applied to the change; scans for the rows between the bounds when one moves";
+        let rule = match self.order {
+            Some(_) => "applied to the change; reads the rows between the bounds when one moves",
+            None => "applied to the change; scans for the rows between the bounds when one moves",
+        };
         Label { operator: "MOVING FILTER", rule }
     }
 
@@ -146,7 +260,13 @@ impl Rule for MovingFilter {
             return passed;
         }
         // New rows meet the old bound here. If that fails, a rebuild shows whether it matters.
-        let parts = [passed, self.crossings(step, &old, &new)];
+        let crossings = match &self.order {
+            Some(order) => {
+                self.crossings_in_order(step, order, [&old_bound, &new_bound], [&old, &new])
+            }
+            None => self.crossings(step, &old, &new),
+        };
+        let parts = [passed, crossings];
         Bag::sum(parts.into_iter().collect::<Result<Vec<_>>>().map_err(on_old_row)?).cancel()
     }
 
@@ -154,9 +274,9 @@ impl Rule for MovingFilter {
         Some(vec![Need::Lookup(self.input, key.to_vec())])
     }
 
-    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let condition = self.compile(step, &step.old_rows(self.bound)?)?;
-        step.lookup(self.input, key, hashes)?.map(|chunk| condition.apply(chunk))
+        step.search(self.input, key, sought)?.map(|chunk| condition.apply(chunk))
     }
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {

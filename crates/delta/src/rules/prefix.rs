@@ -7,21 +7,22 @@
 //! kept (1) (2) (3) (4)     -(1)  +(9)     now keeps (2) (3) (4)
 //! ```
 //!
-//! The input is read again only when fewer rows are left than are needed, and it has more.
+//! The first rows of the input are read again only when fewer rows are left than are needed, and it has more.
 
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::Result;
 use freshet_execute::Digest;
-use freshet_types::{Weighted, batch_of};
+use freshet_types::{KeyHash, Weighted, batch_of};
 
 use super::limit::sort_and_cut;
 use super::{Label, Nulls, Rule, aggregate};
 use crate::plans::Plans;
 use crate::program::NodeId;
-use crate::sorted::{AFTER, BEFORE, Order, Sorted};
+use crate::sorted::{AFTER, BEFORE, Entry, Order, Sorted};
 use crate::step::Step;
+use crate::stretch::{END, Seeker, Stretches};
 use crate::{Bag, Program, Resources};
 
 /// A short prefix has at least this share of a chunk to spare.
@@ -33,12 +34,14 @@ struct Prefix {
     /// The number of rows in `input`.
     count: NodeId,
     order: Order,
+    seeker: Seeker,
     needed: i64,
 }
 
 pub fn add(program: &mut Program, input: NodeId, order: Order, needed: i64) -> Result<NodeId> {
     let count = aggregate::count_rows(program, input)?;
-    let id = program.add(Prefix { input, count, order, needed }, program.columns(input));
+    let seeker = Seeker::along(program, input, &order, Nulls::Sought);
+    let id = program.add(Prefix { input, count, order, seeker, needed }, program.columns(input));
     program.make_searchable(count, Vec::new(), Nulls::Sought);
     program.make_searchable(id, Vec::new(), Nulls::Sought);
     Ok(id)
@@ -50,7 +53,25 @@ impl Prefix {
         self.needed.saturating_add(spare)
     }
 
+    /// The new first rows. Without an order there is no index, and it takes a scan.
     fn read_again(&self, step: &Step, id: NodeId) -> Result<Bag> {
+        let capacity = self.capacity(step.resources);
+        let all = Vec::from_iter((!self.order.keys.is_empty()).then(|| KeyHash::of_bytes(&[])));
+        let mut stretches =
+            Stretches::from_start(&self.seeker, &self.order, &all, capacity as usize);
+        while let Some(sorted) = stretches.read(step, step.change(self.input))? {
+            if sorted.entries.iter().map(|entry| entry.copies[AFTER]).sum::<i64>() < capacity {
+                stretches.widen(0, END);
+            }
+            if !stretches.settle().is_empty() {
+                return step.emit(
+                    sorted.take(
+                        first_rows(&sorted.entries, capacity)
+                            .map(|(entry, copies)| (entry.row, copies)),
+                    )?,
+                );
+            }
+        }
         let batches = step.resources.executor.collect(self.plan(&step.plans())?)?;
         let chunks = batches.iter().map(|rows| {
             let rows = batch_of(step.schema(id).clone(), rows.columns().to_vec(), rows.num_rows())?;
@@ -60,14 +81,29 @@ impl Prefix {
     }
 }
 
+/// Each of `entries`, with how many of its new copies are among the first `room` rows.
+fn first_rows(entries: &[Entry], mut room: i64) -> impl Iterator<Item = (&Entry, i64)> {
+    entries.iter().map(move |entry| {
+        let copies = entry.copies[AFTER].clamp(0, room);
+        room -= copies;
+        (entry, copies)
+    })
+}
+
 impl Rule for Prefix {
     fn digest(&self) -> Result<Digest> {
         Digest::of(("prefix/1", self.order.digest()?, self.needed))
     }
 
     fn label(&self) -> Label {
-        let rule =
-            "merges the change into the kept rows; scans its input when the spare ones run out";
+        let rule = match self.order.keys.is_empty() {
+            true => {
+                "merges the change into the kept rows; scans its input when the spare ones run out"
+            }
+            false => {
+                "merges the change into the kept rows; reads the next in order when they run out"
+            }
+        };
         Label { operator: "FIRST ROWS", rule }
     }
 
@@ -97,12 +133,10 @@ impl Rule for Prefix {
         if known_rows < self.needed.min(rows_before + change.total_weight()) {
             return Ok(Bag::sum([kept.negated(), self.read_again(step, id)?]));
         }
-        let mut room = self.capacity(step.resources);
-        step.emit(sorted.take(known.iter().map(|entry| {
-            let copies = entry.copies[AFTER].clamp(0, room);
-            room -= copies;
-            (entry.row, copies - entry.copies[BEFORE])
-        }))?)
+        let first = first_rows(known, self.capacity(step.resources));
+        step.emit(
+            sorted.take(first.map(|(entry, copies)| (entry.row, copies - entry.copies[BEFORE])))?,
+        )
     }
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {

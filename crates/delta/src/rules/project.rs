@@ -14,7 +14,8 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use freshet_base::Result;
 use freshet_execute::{Digest, Expression};
-use freshet_types::{KeyHash, Weighted, batch_of};
+use freshet_types::rank::Sought;
+use freshet_types::{Weighted, batch_of};
 
 use super::{Label, Need, Nulls, Rule, no_route};
 use crate::plans::{Plans, column, place_in, select};
@@ -152,9 +153,9 @@ impl Rule for Project {
         Some(vec![Need::Lookup(self.input, self.outputs.in_input(key)?)])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let key = self.outputs.in_input(key).ok_or_else(no_route)?;
-        step.lookup(self.input, &key, hashes)?.map(|chunk| self.apply(chunk, step.schema(id)))
+        step.search(self.input, &key, sought)?.map(|chunk| self.apply(chunk, step.schema(id)))
     }
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {

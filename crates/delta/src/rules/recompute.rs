@@ -10,8 +10,8 @@
 //! ```
 //!
 //! The old side is read and never computed, so a retraction is exact even where the operator may
-//! answer differently each time. Its cost follows its input, not the change. Recursion, windows
-//! without PARTITION BY and OFFSET without LIMIT get this rule, and so do constant rows.
+//! answer differently each time. Its cost follows its input, not the change. Some recursions, some
+//! windows without PARTITION BY and OFFSET without LIMIT get this rule, and so do constant rows.
 
 use std::sync::Arc;
 

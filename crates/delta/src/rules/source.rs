@@ -12,7 +12,7 @@
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use freshet_base::Result;
 use freshet_execute::{Digest, plan};
-use freshet_types::KeyHash;
+use freshet_types::rank::Sought;
 
 use super::{Label, Need, Nulls, Rule};
 use crate::plans::{Plans, select};
@@ -76,9 +76,9 @@ impl Rule for Source {
         Some(vec![Need::Index(TableRef::Source(self.id), self.in_table(key))])
     }
 
-    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let (table, key) = (TableRef::Source(self.id), self.in_table(key));
-        step.tables.lookup(table, &key, hashes, &self.columns).map(Bag::from_iter)
+        step.tables.lookup(table, &key, sought, &self.columns).map(Bag::from_iter)
     }
 
     fn unique_key(&self, _: &Program) -> Option<Vec<usize>> {

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! A partition whose ranks are all taken may have more rows beyond its last kept one. If it loses
-//! so many that those could move up, it is looked up in the input. RANK and DENSE_RANK work alike.
+//! so many that those could move up, its first rows are read again, in order. RANK and DENSE_RANK work alike.
 
 use std::sync::Arc;
 
@@ -20,16 +20,20 @@ use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, lit};
 use freshet_base::Result;
 use freshet_execute::{Digest, plan};
-use freshet_types::{KeyHash, KeySet, Weighted, batch_of, take_rows};
+use freshet_types::{KeyHash, Weighted, batch_of, take_rows};
 
 use super::window::{self, Ranking, Window};
-use super::{Label, Nulls, Rule, prefix, project};
+use super::{Label, Nulls, Rule, project};
 use crate::lower::{Lowering, exprs_of};
 use crate::plans::{Plans, column};
 use crate::program::NodeId;
 use crate::sorted::{AFTER, BEFORE, Entry, Sorted};
 use crate::step::Step;
+use crate::stretch::{END, Stretches};
 use crate::{Bag, Program};
+
+/// The change has probably deleted some of the first rows that are read again.
+const SPARE_ROWS: usize = 4;
 
 #[derive(Debug)]
 struct TopRows {
@@ -99,15 +103,11 @@ fn is_window_result(wanted: &Column, plan: &LogicalPlan) -> bool {
 
 pub fn add(
     program: &mut Program,
-    mut window: Window,
+    window: Window,
     ranking: Ranking,
     last_rank: i64,
 ) -> Result<NodeId> {
     let (partition, columns) = (window.order.partition.clone(), window.columns(program)?);
-    if partition.is_empty() && ranking == Ranking::RowNumber {
-        window.input = prefix::add(program, window.input, window.order.clone(), last_rank)?;
-    }
-    program.make_searchable(window.input, partition.clone(), Nulls::Sought);
     let id = program.add(TopRows { window, ranking, last_rank }, columns);
     program.make_searchable(id, partition, Nulls::Sought);
     Ok(id)
@@ -144,11 +144,17 @@ impl TopRows {
             || self.rank(&entries[..known], AFTER, |_, _, _| {})
     }
 
-    /// The new output for the partitions of `sorted` but `lost`.
-    fn output(&self, step: &Step, id: NodeId, sorted: &Sorted, lost: &KeySet) -> Result<Bag> {
+    /// The new output for some `partitions` of `sorted`.
+    fn output(
+        &self,
+        step: &Step,
+        id: NodeId,
+        sorted: &Sorted,
+        partitions: Vec<usize>,
+    ) -> Result<Bag> {
         let (mut rows, mut ranks, mut weights) = (Vec::new(), Vec::new(), Vec::new());
-        for (_, range) in sorted.partitions.iter().filter(|(key, _)| !lost.contains(key)) {
-            self.rank(&sorted.entries[range.clone()], AFTER, |row, rank, copies| {
+        for partition in partitions {
+            self.rank(sorted.entries_of(partition), AFTER, |row, rank, copies| {
                 rows.push(row);
                 ranks.push(rank);
                 weights.push(copies);
@@ -161,7 +167,7 @@ impl TopRows {
     }
 
     fn merge(&self, step: &Step, id: NodeId, change: Bag, keys: &[KeyHash]) -> Result<Bag> {
-        let Window { input, order, .. } = &self.window;
+        let Window { input, order, seeker, .. } = &self.window;
         if self.ranking == Ranking::RowNumber {
             // Each copy of a row takes a rank of its own.
             let ranks = (keys.len() as u64).saturating_mul(self.last_rank as u64);
@@ -169,17 +175,29 @@ impl TopRows {
         }
         let (kept, schema) = (step.lookup(id, &order.partition, keys)?, step.schema(*input));
         let sorted = Sorted::new(order, schema, kept.clone(), change.clone())?;
-        let partitions = sorted.partitions.iter();
-        let lost = partitions.filter(|(_, range)| !self.suffices(&sorted.entries[range.clone()]));
-        let lost: KeySet = lost.map(|(key, _)| *key).collect();
+        let (kept_enough, lost): (Vec<_>, Vec<_>) = (0..sorted.partitions.len())
+            .partition(|&place| self.suffices(sorted.entries_of(place)));
 
-        let whole = step.lookup(*input, &order.partition, &Vec::from_iter(lost.iter().copied()))?;
-        let change =
-            change.with_keys(&change.hashes(&order.partition)?, |key, _| lost.contains(key))?;
-        let whole = Sorted::new(order, schema, whole, change)?;
-        let merged = self.output(step, id, &sorted, &lost)?;
-        let looked_up = self.output(step, id, &whole, &KeySet::default())?;
-        Bag::sum([merged, looked_up, kept.negated()]).cancel()
+        let mut parts = vec![self.output(step, id, &sorted, kept_enough)?, kept.negated()];
+        let rows = (self.last_rank as usize).saturating_add(SPARE_ROWS);
+        let mut stretches = Stretches::from_start(
+            seeker,
+            order,
+            &Vec::from_iter(lost.iter().map(|&place| sorted.partitions[place].0)),
+            rows,
+        );
+        while let Some(sorted) = stretches.read(step, &change)? {
+            let too_short = (0..sorted.partitions.len())
+                .filter(|&place| !self.rank(sorted.entries_of(place), AFTER, |_, _, _| {}));
+            too_short.for_each(|place| stretches.widen(place, END));
+            parts.push(self.output(
+                step,
+                id,
+                &sorted,
+                stretches.settle().into_iter().map(|(place, _)| place).collect(),
+            )?);
+        }
+        Bag::sum(parts).cancel()
     }
 }
 
@@ -189,7 +207,8 @@ impl Rule for TopRows {
     }
 
     fn label(&self) -> Label {
-        let rule = "merges the change into the kept rows; looks a partition up when it loses one";
+        let rule =
+            "merges the change into the kept rows; reads the next in order when it loses one";
         Label { operator: "TOP ROWS PER KEY", rule }
     }
 

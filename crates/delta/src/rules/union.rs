@@ -9,7 +9,7 @@
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::Result;
 use freshet_execute::{Digest, plan};
-use freshet_types::KeyHash;
+use freshet_types::rank::Sought;
 
 use super::{Label, Need, Nulls, Rule};
 use crate::plans::Plans;
@@ -57,8 +57,8 @@ impl Rule for Union {
         Some(self.inputs.iter().map(|&input| Need::Lookup(input, key.to_vec())).collect())
     }
 
-    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
-        let found = self.inputs.iter().map(|&input| step.lookup(input, key, hashes));
+    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
+        let found = self.inputs.iter().map(|&input| step.search(input, key, sought));
         found.collect::<Result<Vec<_>>>().map(Bag::sum)
     }
 }

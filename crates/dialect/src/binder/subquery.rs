@@ -290,7 +290,20 @@ impl Binder<'_> {
                     self.aggregate_row(rows.clone(), [bool_or(value.expr.is_null())])?;
                 has_null.clone().or(has_null.is_not_null().and(operand.expr.is_null()))
             }
-            Err(_) => self.any_row(rows.clone(), comparison.clone().map(Expr::is_null))?,
+            // Only a NULL on one side can leave it open, so only such rows have to meet all of the other.
+            Err(pairs) => {
+                let (operands, values): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+                let operands = operands.into_iter().map(from_outside).collect::<Result<_>>()?;
+                let mut with_null = |side: Vec<Typed>| {
+                    let has_null = plan::connect(
+                        side.into_iter().map(|part| part.expr.is_null()).collect(),
+                        Operator::Or,
+                    );
+                    let terms = has_null.into_iter().chain(comparison.clone().map(Expr::is_null));
+                    self.any_row(rows.clone(), plan::connect(terms.collect(), Operator::And))
+                };
+                with_null(values)?.or(with_null(operands)?)
+            }
         };
         let branches = vec![(found, Typed::boolean(lit(true))), (unknown, Typed::null())];
         let result = case(branches, Typed::boolean(lit(false)))?;

@@ -5,6 +5,7 @@ use datafusion::arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64NanosecondType,
 };
+use freshet_types::rank::float_order;
 
 pub const BATCH_ROWS: usize = 8192;
 /// A batch ends with the row that takes it past this.
@@ -107,10 +108,7 @@ impl Integers {
                 column.as_primitive::<Decimal128Type>().values().iter().map(nearest).collect()
             }
             DataType::Float64 => {
-                let rank = |float: &f64| match float.to_bits() as i64 {
-                    negative @ ..0 => negative ^ i64::MAX,
-                    positive => positive,
-                };
+                let rank = |float: &f64| float_order(float.to_bits() as i64);
                 column.as_primitive::<Float64Type>().values().iter().map(rank).collect()
             }
             _ => return None,

@@ -37,7 +37,9 @@ impl Group {
     async fn groups(self: Arc<Self>, task: Task) -> Result<Batches> {
         let accumulators = self.calls.iter().map(|call| call.create_groups_accumulator());
         let mut accumulators = accumulators.collect::<Result<Vec<_>, _>>()?;
-        let mut keys = GroupKeys::new(self.keys.len(), self.expected_groups);
+        let schema = Arc::new(task.exec.schema().project(&Vec::from_iter(0..self.keys.len()))?);
+        let types = Vec::from_iter(schema.fields().iter().map(|field| field.data_type().clone()));
+        let mut keys = GroupKeys::new(&types, self.expected_groups);
         let (mut input, memory) = (task.input(0)?, task.reservation());
         while let Some(batch) = input.try_next().await? {
             if batch.num_rows() > 0 {
@@ -50,7 +52,6 @@ impl Group {
         if count == 0 {
             return Ok(stream::empty().boxed());
         }
-        let schema = Arc::new(task.exec.schema().project(&Vec::from_iter(0..self.keys.len()))?);
         let piece = |piece: Vec<ArrayRef>| batch_of(schema.clone(), piece.clone(), piece[0].len());
         let pieces = keys.into_pieces().into_iter().map(piece).collect::<Result<Vec<_>>>()?;
         let mut columns = joined(schema, &pieces, &memory)?.columns().to_vec();

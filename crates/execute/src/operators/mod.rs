@@ -53,14 +53,15 @@ pub(crate) use self::distinct::FirstValues;
 pub(crate) use self::group::Group;
 pub(crate) use self::join::{Join, Key, Lone, Residual, Search, Side};
 pub(crate) use self::order::SortKey;
+pub use self::rounds::MAX_ROUNDS;
 pub(crate) use self::rounds::Rounds;
 pub(crate) use self::sets::EachSet;
 pub(crate) use self::sort::Sort;
 pub(crate) use self::top::Top;
 pub(crate) use self::unnest::Unnest;
 pub(crate) use self::window::counts_months;
-pub use self::window::evaluate_partition;
-pub(crate) use self::window::{Call, Function, Numbering, Window};
+pub use self::window::{Call, Partitions};
+pub(crate) use self::window::{Numbering, Window, window_expr};
 use crate::{carry, classify};
 
 pub(crate) type Exec = Arc<dyn ExecutionPlan>;

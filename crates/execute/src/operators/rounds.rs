@@ -9,7 +9,7 @@ use futures::StreamExt;
 
 use super::{BATCH_ROWS, Batches, Operator, Task};
 
-const MAX_ROUNDS: usize = 20_000;
+pub const MAX_ROUNDS: usize = 20_000;
 
 /// The step of a recursion. It fails once it has run more often than any sound one does.
 #[derive(Debug, Default)]

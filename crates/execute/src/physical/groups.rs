@@ -55,7 +55,7 @@ impl Planner<'_> {
         let groups = self.estimator.groups(&node.input, &written);
         let are_small =
             groups > MANY_GROUPS && groups * ROWS_OF_SMALL_GROUP > self.estimator.rows(&node.input);
-        let gathers = calls.iter().any(|call| matches!(call, Expr::AggregateFunction(call) if Maintenance::of(&call.func) == Maintenance::Recomputed));
+        let gathers = calls.iter().any(|call| matches!(call, Expr::AggregateFunction(call) if Maintenance::of(&call.func).gathers()));
         let is_exchanged =
             (gathers || are_small) && sets.is_none() && !keys.is_empty() && rows.partitions() > 1;
         if is_exchanged {

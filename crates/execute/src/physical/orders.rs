@@ -4,27 +4,24 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::common::DFSchema;
+
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, Sort, SortExpr, Window, WindowFunctionDefinition,
-};
-use datafusion::physical_expr::aggregate::AggregateExprBuilder;
-use datafusion::physical_expr::window::WindowExpr;
+
+use datafusion::logical_expr::{Expr, Sort, SortExpr, Window, WindowFunctionDefinition};
+
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_planner::create_window_expr_with_name;
+
 use freshet_base::{Error, Result};
 
 use super::{Demand, Planner, Rows, fields_at, place_of, plain_column, schema_of};
-use crate::operators::{self, Call, Exec, Function, Numbering, SortKey, Top};
+use crate::Sieve;
+use crate::operators::{self, Call, Exec, Numbering, SortKey, Top, window_expr};
 use crate::sort_keys::pack_long_order;
-use crate::{Expression, Sieve};
 
 /// For a higher limit, all rows are sorted.
 const MAX_TOP_ROWS: usize = 50_000;
@@ -207,10 +204,7 @@ impl Planner<'_> {
         let read = BTreeSet::from_iter(operands.filter_map(|operand| rows.place(operand).ok()));
         let (read, kept) = (Vec::from_iter(read), demand.places_in(&rows.schema));
         let (operands, schema) = (schema_of(fields_at(&rows.schema, &read))?, with_results(&kept)?);
-        let ours = calls.iter().zip(results.fields()).map(|(call, result)| {
-            let (frame, returns) = (call.params.window_frame.clone(), result.data_type().clone());
-            Ok(Call { function: function(call, &operands)?, frame, returns })
-        });
+        let ours = calls.iter().map(|call| Call::compile(call, &operands));
         let window = operators::Window {
             calls: ours.collect::<Result<_>>()?,
             partition_by: partition_by
@@ -233,38 +227,4 @@ fn ordering(rows: &Rows, keys: &[SortExpr]) -> Result<Option<LexOrdering>> {
         ))
     };
     Ok(LexOrdering::new(keys.iter().map(key).collect::<Result<Vec<_>>>()?))
-}
-
-fn window_expr(call: &WindowFunction, name: &str, input: &DFSchema) -> Result<Arc<dyn WindowExpr>> {
-    let (properties, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-    Ok(create_window_expr_with_name(&call.clone().into(), name, input, &properties, &context)?)
-}
-
-fn function(call: &WindowFunction, input: &DFSchema) -> Result<Function> {
-    let arguments = &call.params.args[..];
-    if let WindowFunctionDefinition::AggregateUDF(aggregate) = &call.fun {
-        let compiled = arguments.iter().map(|value| Ok(Expression::compile(value, input)?.into()));
-        let built = AggregateExprBuilder::new(aggregate.clone(), compiled.collect::<Result<_>>()?)
-            .schema(input.inner().clone())
-            .alias(aggregate.name())
-            .with_distinct(call.params.distinct);
-        return Ok(Function::Aggregate(built.build()?.into()));
-    }
-    Ok(match (call.fun.name(), arguments) {
-        ("row_number", _) => Function::RowNumber,
-        ("rank", _) => Function::Rank,
-        ("dense_rank", _) => Function::DenseRank,
-        (name @ ("first_value" | "last_value"), [value]) => {
-            Function::End { column: place_of(value, input)?, is_last: name == "last_value" }
-        }
-        (
-            name @ ("lag" | "lead"),
-            [value, Expr::Literal(ScalarValue::Int64(Some(rows)), _), Expr::Literal(default, _)],
-        ) => Function::Shift {
-            column: place_of(value, input)?,
-            by: if name == "lag" { -rows } else { *rows },
-            default: default.cast_to(&value.get_type(input)?)?,
-        },
-        (name, _) => Function::Other(window_expr(call, name, input)?),
-    })
 }

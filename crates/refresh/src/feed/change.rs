@@ -18,10 +18,11 @@ use datafusion::catalog::TableProvider;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::{Code, Error, ErrorKind, Result, Timestamp};
-use freshet_delta::{Bag, Program, Resources, SourceId, StateId, TableRef, Tables};
+use freshet_delta::{Bag, Index, Program, Resources, SourceId, StateId, TableRef, Tables};
 use freshet_execute::{Executor, classify, deferred, plan};
 use freshet_storage::{Changes, Selection};
-use freshet_types::{KeyHash, KeySet, Weighted, batch_bytes, hash_rows};
+use freshet_types::rank::{Rank, Reach, Sought};
+use freshet_types::{KeySet, Weighted, batch_bytes, hash_rows};
 
 use super::Span;
 use crate::step_pools;
@@ -195,9 +196,10 @@ impl Tables for SpanTables<'_> {
         &self,
         table: TableRef,
         key: &[usize],
-        hashes: &[KeyHash],
+        sought: Sought,
         columns: &[usize],
     ) -> Result<Vec<Weighted>> {
+        let Sought::Keys(hashes) = sought else { return Err(no_order()) };
         let candidates = match table {
             TableRef::State(state) => {
                 let compute =
@@ -228,6 +230,10 @@ impl Tables for SpanTables<'_> {
         candidates.iter().map(matching).collect()
     }
 
+    fn reach(&self, _: &Index, _: &[Reach]) -> Result<Vec<Rank>> {
+        Err(no_order())
+    }
+
     fn current(&self, table: TableRef) -> Result<Arc<dyn TableProvider>> {
         let TableRef::Source(source) = table else { return Err(no_state()) };
         let rows = (self.scan)(source)?;
@@ -245,6 +251,10 @@ impl Tables for SpanTables<'_> {
 
 fn project(chunk: &Weighted, columns: &[usize]) -> Result<Weighted> {
     Ok(Weighted { rows: chunk.rows.project(columns)?, weights: chunk.weights.clone() })
+}
+
+fn no_order() -> Error {
+    Error::internal("a stream has no ordered indexes")
 }
 
 fn no_state() -> Error {

@@ -14,6 +14,8 @@ mod change;
 mod row_id;
 mod span;
 
+use freshet_base::IndexKey;
+use freshet_delta::Index;
 use freshet_execute::Placement;
 use std::sync::Arc;
 
@@ -101,10 +103,13 @@ impl Feed {
     pub fn indexes(&self) -> Result<Vec<IndexUse>> {
         let change = self.change(RowIdentity::RowId, |table| Ok(Span::empty(table)))?;
         let program = Program::compile_for_stream(change.query, Placement::Early)?;
-        let on_source = |(table, key): (TableRef, &[usize])| {
-            let TableRef::Source(SourceId(place)) = table else { return None };
-            let columns = change.spans[place].layout.project(key).ids().to_vec();
-            Some(IndexUse { table: self.dependencies.tables[place].object.id, columns })
+        let on_source = |Index { table, columns, .. }: &Index| {
+            let TableRef::Source(SourceId(place)) = *table else { return None };
+            let columns = change.spans[place].layout.project(columns).ids().to_vec();
+            Some(IndexUse {
+                table: self.dependencies.tables[place].object.id,
+                key: IndexKey::Plain(columns),
+            })
         };
         Ok(program.indexes().filter_map(on_source).collect())
     }

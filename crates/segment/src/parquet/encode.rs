@@ -146,7 +146,7 @@ fn open<W: Write + Send>(
 ) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory)> {
     use DataType::{Binary, Date32, Decimal128, Int64, LargeBinary, Timestamp, Utf8};
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
+        .set_compression(Compression::LZ4_RAW)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_data_page_size_limit(PAGE_BYTES)
         .set_data_page_row_count_limit(PAGE_ROWS)

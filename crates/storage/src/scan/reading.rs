@@ -90,7 +90,7 @@ impl Morsel {
         })
     }
 
-    /// Only a few `rows`. A column that is read in this way a second time is cached.
+    /// Only a few `rows`. A column that is often read in this way is cached.
     fn pick(&self, layout: &Layout, rows: &UInt32Array) -> Result<Columns> {
         let segment = &self.part.segment;
         let blocks = layout.ids().iter().enumerate().map(|(index, &column)| match column {

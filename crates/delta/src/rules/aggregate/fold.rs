@@ -8,6 +8,7 @@ use freshet_types::{KeyHash, KeyMap, Weighted, batch_of, hash_rows};
 use rayon::prelude::*;
 
 use super::measure::Grouped;
+use super::seek::Seek;
 use super::{Aggregate, ROWS};
 use crate::Bag;
 use crate::bag::{MAX_COPIES, too_many_copies};
@@ -74,8 +75,19 @@ impl Aggregate {
 
         // For each input, the groups that must be folded afresh from all their rows in it.
         let mut lost = vec![vec![false; count]; self.inputs.len()];
-        for (measure, old) in self.measures.iter().zip(&old) {
-            measure.mark_lost(old, &changes[measure.input], &mut lost[measure.input])?;
+        let mut found = Vec::new();
+        for ((measure, seeker), old) in self.measures.iter().zip(&self.seekers).zip(&old) {
+            let mut own = vec![false; count];
+            measure.mark_lost(old, &changes[measure.input], &mut own)?;
+            let seek =
+                |seeker| Seek { step, measure, seeker, keys: &self.keys, change: &changes[ROWS] };
+            found.push(
+                seeker
+                    .as_ref()
+                    .map(|seeker| seek(seeker).large_groups(&groups.hashes, old, &mut own))
+                    .transpose()?,
+            );
+            lost[measure.input].iter_mut().zip(own).for_each(|(lost, own)| *lost |= own);
         }
         for (input, lost) in lost.iter().enumerate().filter(|(_, lost)| lost.contains(&true)) {
             changes[input] =
@@ -93,8 +105,9 @@ impl Aggregate {
         }
 
         let mut new = Vec::new();
-        for (measure, old) in self.measures.iter().zip(&old) {
-            new.push(measure.fold(old, &changes[measure.input], &new, &lost[measure.input])?);
+        for ((measure, old), found) in self.measures.iter().zip(&old).zip(found) {
+            let folded = measure.fold(old, &changes[measure.input], &new, &lost[measure.input])?;
+            new.push(found.unwrap_or_default().in_place_of(folded)?);
         }
         let sizes = new[self.row_count].as_primitive::<Int64Type>().values().clone();
         if sizes.iter().any(|&size| size < 0) {

@@ -19,6 +19,7 @@ use crate::lower::Lowering;
 use crate::plans::{column, place_in, placed};
 use crate::program::NodeId;
 use crate::rules::{Nulls, filter, project};
+use crate::stretch::Seeker;
 
 struct Call {
     function: Arc<AggregateUDF>,
@@ -37,6 +38,19 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
     let id = parts.add_to(&mut lowering.program, input, results)?;
     lowering.program.nodes[id.0].unique_key = Some(shown_keys(node));
     Ok(id)
+}
+
+/// Adds a GROUP BY on some columns of `input`. `calls` name their columns by place.
+pub fn by_columns(
+    program: &mut Program,
+    input: NodeId,
+    keys: &[usize],
+    calls: &[Expr],
+) -> Result<NodeId> {
+    let schema = DFSchema::try_from(program.node(input).schema.clone())?;
+    let mut parts = AggregateBuilder::by(keys.iter().copied().map(column).collect());
+    let results = calls.iter().map(|call| parts.result(call, &schema)).collect::<Result<_>>()?;
+    parts.add_to(program, input, results)
 }
 
 /// Adds a DISTINCT on `columns`. Without columns, it has one row unless `input` is empty.
@@ -108,7 +122,7 @@ impl AggregateBuilder {
             Maintenance::Count => return Ok(self.output(Call::count(argument, params.distinct))),
             Maintenance::Max if is_boolean => return self.any(argument),
             Maintenance::Min if is_boolean => return Ok(!self.any(!argument)?),
-            Maintenance::Recomputed => {
+            Maintenance::Percentile(_) | Maintenance::Recomputed => {
                 let input = Schema::new(vec![Field::new("value", written.get_type(schema)?, true)]);
                 let value = Arc::new(Column::new("value", 0));
                 let call = AggregateExprBuilder::new(function.clone(), vec![value]).alias("result");
@@ -176,11 +190,22 @@ impl AggregateBuilder {
         for measure in self.measures.iter().filter(|measure| measure.may_need_rows()) {
             program.make_searchable(inputs[measure.input], key.clone(), Nulls::Sought);
         }
+        let needs_whole_groups =
+            self.measures.iter().any(|measure| measure.maintenance == Maintenance::Recomputed);
+        let seeker = |measure: &Measure| {
+            let seeks = measure.input == ROWS && measure.may_need_rows() && !needs_whole_groups;
+            seeks.then(|| {
+                Seeker::along(program, inputs[ROWS], &measure.order_within(&key), Nulls::Sought)
+            })
+        };
+        let seekers = self.measures.iter().map(seeker).collect();
         let mut columns = program.columns(inputs[ROWS]);
         columns.truncate(self.keys);
         columns.extend(self.measures.iter().map(|measure| measure.returns.clone().into()));
-        let id = program
-            .add(Aggregate { inputs, keys: key, measures: self.measures, row_count }, columns);
+        let id = program.add(
+            Aggregate { inputs, keys: key, measures: self.measures, row_count, seekers },
+            columns,
+        );
         program.keep(id);
         project::add(program, id, (0..self.keys).map(column).chain(results).collect())
     }

@@ -18,6 +18,8 @@ use freshet_execute::function::Maintenance;
 use freshet_types::decimal::{MAX_PRECISION, narrow, out_of_range};
 use freshet_types::{FloatSum, SqlType, Weighted};
 
+use crate::sorted::Order;
+
 #[derive(Debug, PartialEq)]
 pub struct Measure {
     pub function: Arc<AggregateUDF>,
@@ -41,11 +43,17 @@ pub struct Grouped {
 impl Measure {
     /// Whether some changes can be followed only by looking at the group's rows again.
     pub fn may_need_rows(&self) -> bool {
-        matches!(self.maintenance, Maintenance::Min | Maintenance::Max | Maintenance::Recomputed)
+        self.maintenance.gathers()
+            || matches!(self.maintenance, Maintenance::Min | Maintenance::Max)
+    }
+
+    /// The order of its values within the groups that have `keys`.
+    pub fn order_within(&self, keys: &[usize]) -> Order {
+        Order { partition: keys.to_vec(), keys: vec![(self.column, self.order())] }
     }
 
     /// The place, group and weight of each row whose argument is not NULL.
-    fn terms<'a>(&self, change: &'a Grouped) -> impl Iterator<Item = (usize, usize, i64)> + 'a {
+    pub fn terms<'a>(&self, change: &'a Grouped) -> impl Iterator<Item = (usize, usize, i64)> + 'a {
         let nulls = change.rows.rows.column(self.column).nulls();
         let present = (0..change.groups.len())
             .filter(move |&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
@@ -56,7 +64,7 @@ impl Measure {
     pub fn mark_lost(&self, old: &ArrayRef, change: &Grouped, lost: &mut [bool]) -> Result<()> {
         match self.maintenance {
             Maintenance::Count | Maintenance::ExactSum | Maintenance::FloatSum => {}
-            Maintenance::Recomputed => {
+            Maintenance::Percentile(_) | Maintenance::Recomputed => {
                 change.groups.iter().for_each(|&group| lost[group as usize] = true)
             }
             Maintenance::Min | Maintenance::Max => {
@@ -102,7 +110,7 @@ impl Measure {
                     .for_each(|(row, group, weight)| sums[group].add(values.value(row), weight));
                 Ok(Arc::new(BinaryArray::from_iter_values(sums.iter().map(FloatSum::to_bytes))))
             }
-            Maintenance::Recomputed => self.gather(old, change, lost),
+            Maintenance::Percentile(_) | Maintenance::Recomputed => self.gather(old, change, lost),
             Maintenance::Min | Maintenance::Max => {
                 let candidates = concat(&[old, values])?;
                 let compare = make_comparator(&candidates, &candidates, self.order())?;

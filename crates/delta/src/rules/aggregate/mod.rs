@@ -11,8 +11,9 @@
 //! A group goes when its count reaches zero, except that without keys there is always one row.
 //! NULL is a key like any other. DISTINCT is this with no aggregate.
 //!
-//! - A minimum or maximum that is deleted cannot be folded, nor can any change to an aggregate such
-//!   as MEDIAN or LISTAGG. That group's input rows are looked up and folded afresh.
+//! - A minimum or maximum that is deleted cannot be folded, nor can any change to a percentile. A small
+//!   group's rows are then looked up and folded afresh. In a large one, `seek.rs` finds the new value.
+//! - Any change to an aggregate such as LISTAGG or MODE looks up its whole group.
 //! - A sum of floats is kept unrounded, so a term can be taken away exactly.
 //! - `COUNT(DISTINCT x)` is `COUNT(x)` over a further input: the distinct pairs of key and `x`,
 //!   which another of these operators keeps.
@@ -22,12 +23,13 @@
 mod fold;
 mod lower;
 mod measure;
+mod seek;
 mod whole;
 
 use datafusion::logical_expr::LogicalPlan;
 use freshet_base::Result;
 use freshet_execute::Digest;
-pub use lower::{count_rows, distinct, lower};
+pub use lower::{by_columns, count_rows, distinct, lower};
 use measure::Measure;
 pub use measure::{exact_sums, unscaled};
 
@@ -35,6 +37,7 @@ use super::{Label, Rule};
 use crate::plans::{Plans, column};
 use crate::program::NodeId;
 use crate::step::Step;
+use crate::stretch::Seeker;
 use crate::{Bag, Program};
 
 /// The place in `inputs` of the rows that are being grouped.
@@ -49,6 +52,8 @@ struct Aggregate {
     measures: Vec<Measure>,
     /// The measure that counts rows.
     row_count: usize,
+    /// For each measure, its way to the first input's rows in the order of their values, if it has one.
+    seekers: Vec<Option<Seeker>>,
 }
 
 impl Aggregate {
@@ -67,11 +72,10 @@ impl Rule for Aggregate {
     }
 
     fn label(&self) -> Label {
-        let looks_up = |measure: &Measure| measure.input == ROWS && measure.may_need_rows();
-        let rule = if self.gathers() {
-            "looks up the rows of the touched groups and aggregates them again"
-        } else if self.measures.iter().any(looks_up) {
-            "folds the change into the kept groups; looks one up when it loses its extreme"
+        let rule = if self.seekers.iter().any(Option::is_some) {
+            "folds the change into the kept groups; reads on in order from a lost extreme or a percentile"
+        } else if self.gathers() {
+            "looks up the touched groups whole, and aggregates them again"
         } else {
             "folds the change into the kept groups"
         };

@@ -5,8 +5,9 @@
 //! Δ asof(L, R) = asof(I(L), R₁) - asof(D(L), R₀) + asof(U(L), R₁) - asof(U(L), R₀)
 //! ```
 //!
-//! The last two terms differ only in the keys that ΔR has, so L is read only when R changes. R is
-//! looked up for all touched keys, sorted, and searched. For `l.t >= r.t`:
+//! R is read in a [stretch](crate::stretch) around each changed row of either side, which goes back to a row
+//! that has not changed. The last two terms differ only from a change of R up to its next such row, so L
+//! is read only there. For `l.t >= r.t`:
 //!
 //! ```text
 //! L: has (2) and (7)      R: had (1), and now +(5)     gives     -(7, 1)  +(7, 5)
@@ -15,27 +16,50 @@
 //! A row without a partner is padded. Among equally close rows, the greatest is taken.
 
 use datafusion::arrow::array::{Array, UInt32Array, make_comparator};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{SortOptions, take_arrays};
 use datafusion::logical_expr::{JoinType, LogicalPlan, Operator};
 use freshet_base::Result;
 use freshet_execute::{Digest, nodes};
-use freshet_types::{KeyHash, KeyMap, KeySet, Weighted, batch_of, hash_rows};
+use freshet_types::rank::{Rank, RankRange, Sought};
+use freshet_types::{KeyMap, KeySet, Weighted, batch_of, hash_rows};
 
 use super::pairing::Pairing;
 use super::{LEFT, RIGHT};
 use crate::plans::Plans;
-use crate::program::NodeId;
+use crate::program::{NodeId, Slot};
 use crate::rules::{Label, Need, Nulls, Rule, no_route};
-use crate::sorted::{AFTER, BEFORE, Order, Sorted};
+use crate::sorted::{AFTER, BEFORE, Entry, Order, Sorted};
 use crate::step::Step;
+use crate::stretch::{END, Point, START, Seeker, Stretch, Stretches};
 use crate::{Bag, Program, Volume};
 
 #[derive(Debug)]
-pub struct AsOfJoin {
-    pub pairing: Pairing,
-    pub operator: Operator,
+struct AsOfJoin {
+    pairing: Pairing,
+    operator: Operator,
     /// The column of each side that `operator` compares.
-    pub times: [usize; 2],
+    times: [usize; 2],
+    /// For each side, the order from the farthest back to the latest.
+    orders: [Order; 2],
+    seekers: [Seeker; 2],
+}
+
+pub fn add(
+    program: &mut Program,
+    pairing: Pairing,
+    (operator, times): (Operator, [usize; 2]),
+    columns: Vec<Slot>,
+) -> NodeId {
+    let direction = SortOptions::new(matches!(operator, Operator::Lt | Operator::LtEq), true);
+    let orders = [LEFT, RIGHT].map(|side| Order {
+        partition: pairing.sides[side].key.clone(),
+        keys: vec![(times[side], direction)],
+    });
+    let seekers = [LEFT, RIGHT].map(|side| {
+        Seeker::along(program, pairing.sides[side].input, &orders[side], pairing.nulls())
+    });
+    program.add(AsOfJoin { pairing, operator, times, orders, seekers }, columns)
 }
 
 /// The rows of the right side for some keys, among which partners are found.
@@ -43,19 +67,77 @@ struct Candidates {
     sorted: Sorted,
     /// Each key's rows before and after the change, from the farthest back to the latest.
     by_key: KeyMap<[Vec<u32>; 2]>,
+    /// The rows of the left side whose partners may have changed.
+    affected: Vec<RankRange>,
 }
 
 impl AsOfJoin {
-    fn direction(&self) -> SortOptions {
-        SortOptions::new(matches!(self.operator, Operator::Lt | Operator::LtEq), true)
+    /// The points of those `rows` of `side` that can have a partner.
+    fn points(&self, side: usize, rows: &Bag) -> Result<Vec<Point>> {
+        let mut points = Vec::new();
+        for Weighted { rows, .. } in rows.chunks() {
+            let known = NullBuffer::union(
+                self.pairing.matchable(side, rows).as_ref(),
+                rows.column(self.times[side]).nulls(),
+            );
+            let own = self.seekers[side].points(rows)?.into_iter().enumerate();
+            points.extend(
+                own.filter(|(row, _)| known.as_ref().is_none_or(|known| known.is_valid(*row)))
+                    .map(|(_, point)| point),
+            );
+        }
+        Ok(points)
     }
 
-    fn candidates(&self, step: &Step, keys: KeySet, change: Bag) -> Result<Candidates> {
-        let right = &self.pairing.sides[RIGHT];
-        let old = step.lookup(right.input, &right.key, &Vec::from_iter(keys.iter().copied()))?;
-        let by_time = vec![(self.times[RIGHT], self.direction())];
-        let order = Order { partition: right.key.clone(), keys: by_time };
-        let sorted = Sorted::new(&order, step.schema(right.input), old, change)?;
+    /// The candidates for the rows of `left`, and for those that the `change` of the right side affects.
+    fn candidates(&self, step: &Step, left: &Bag, change: &Bag) -> Result<Candidates> {
+        let (seeker, order) = (&self.seekers[RIGHT], &self.orders[RIGHT]);
+        let points = [self.points(LEFT, left)?, self.points(RIGHT, change)?].concat();
+        let keys = KeySet::from_iter(points.iter().map(|(key, _)| *key));
+        let (mut stretches, mut old, mut affected) =
+            (Stretches::around(seeker, order, points, [2, 2]), Vec::new(), Vec::new());
+        while let Some(sorted) = stretches.read(step, change)? {
+            let (points, times) =
+                (seeker.points(&sorted.rows)?, sorted.rows.column(self.times[RIGHT]));
+            let rank = |entry: &Entry| points[entry.row as usize].1;
+            let is_steady = |entry: &Entry| {
+                entry.copies[BEFORE] > 0
+                    && !entry.has_changed()
+                    && times.is_valid(entry.row as usize)
+            };
+            // The ranks from the first change in a stretch to a steady row after the last, if it has one.
+            let changed = |place: usize| {
+                let entries = sorted.entries_of(place);
+                let (first, last) = (
+                    entries.iter().find(|entry| entry.has_changed())?,
+                    entries.iter().rposition(Entry::has_changed)?,
+                );
+                Some((rank(first), entries[last..].iter().find(|entry| is_steady(entry)).map(rank)))
+            };
+            for place in 0..sorted.partitions.len() {
+                let first = stretches.all[place].core[START];
+                if !sorted
+                    .entries_of(place)
+                    .iter()
+                    .any(|entry| is_steady(entry) && rank(entry) < first)
+                {
+                    stretches.widen(place, START);
+                }
+                if let Some((_, None)) = changed(place) {
+                    stretches.widen(place, END);
+                }
+            }
+            let settled = stretches.settle();
+            for &(place, Stretch { partition, .. }) in &settled {
+                affected.extend(changed(place).map(|(first, last)| {
+                    RankRange::new(partition, first..=last.unwrap_or(Rank::MAX))
+                }));
+            }
+            let entries = settled.iter().flat_map(|&(place, _)| sorted.entries_of(place));
+            old.push(sorted.take(entries.map(|entry| (entry.row, entry.copies[BEFORE])))?);
+        }
+        let sorted =
+            Sorted::new(order, step.schema(seeker.node), Bag::from_iter(old), change.clone())?;
         let times = sorted.rows.column(self.times[RIGHT]);
         let wanted = sorted.partitions.iter().filter(|(key, _)| keys.contains(key));
         let by_key = wanted.map(|(key, range)| {
@@ -66,7 +148,7 @@ impl AsOfJoin {
             };
             (*key, [at(BEFORE), at(AFTER)])
         });
-        Ok(Candidates { by_key: by_key.collect(), sorted })
+        Ok(Candidates { by_key: by_key.collect(), sorted, affected })
     }
 
     /// `weigh` gets the weight of a row of `left`, and whether its partner has changed. It gives
@@ -76,14 +158,14 @@ impl AsOfJoin {
         step: &Step,
         id: NodeId,
         left: &Bag,
-        Candidates { sorted, by_key }: &Candidates,
+        Candidates { sorted, by_key, .. }: &Candidates,
         weigh: fn(i64, bool) -> [i64; 2],
     ) -> Result<Bag> {
         let takes_equal = matches!(self.operator, Operator::LtEq | Operator::GtEq);
         left.map(|chunk| {
             let times =
                 [chunk.rows.column(self.times[LEFT]), sorted.rows.column(self.times[RIGHT])];
-            let compare = make_comparator(times[LEFT], times[RIGHT], self.direction())?;
+            let compare = make_comparator(times[LEFT], times[RIGHT], self.orders[RIGHT].keys[0].1)?;
             // A NULL time comes before all others, so it reaches none.
             let closest = |row, candidates: &[u32]| {
                 let reached =
@@ -121,7 +203,7 @@ impl Rule for AsOfJoin {
     }
 
     fn label(&self) -> Label {
-        let rule = "looks up the touched keys on the right, and on the left if the right changed";
+        let rule = "reads the neighbours of the changed rows in time, on either side";
         Label { operator: "ASOF JOIN", rule }
     }
 
@@ -140,12 +222,11 @@ impl Rule for AsOfJoin {
 
     fn changes(&self, step: &Step, id: NodeId) -> Result<Bag> {
         let change = |side: usize| step.change(self.pairing.sides[side].input);
-        let left = self.pairing.hash(step, LEFT, change(LEFT))?;
-        let right = self.pairing.hash(step, RIGHT, change(RIGHT))?;
-        let keys = left.keys().into_iter().chain(right.keys()).collect();
-        let candidates = self.candidates(step, keys, change(RIGHT).clone())?;
-        let deleted = left.rows.select(|row, weight| weight < 0 && right.has(&left.hashes[row]))?;
-        let unchanged = self.pairing.old_partners(step, &right)?.without(deleted)?;
+        let candidates = self.candidates(step, change(LEFT), change(RIGHT))?;
+        // A deleted row that is not read keeps its negative weight, but also its partner.
+        let deleted = change(LEFT).map(|chunk| chunk.select(|_, weight| weight < 0))?;
+        let unchanged =
+            Bag::sum([self.seekers[LEFT].read(step, &candidates.affected)?, deleted]).cancel()?;
         let own_time = |weight: i64, _| [weight.min(0), weight.max(0)];
         let if_moved = |weight: i64, moved| if moved { [-weight, weight] } else { [0, 0] };
         let of_changed = self.join(step, id, change(LEFT), &candidates, own_time)?;
@@ -156,11 +237,10 @@ impl Rule for AsOfJoin {
         Some(vec![Need::Lookup(self.pairing.sides[LEFT].input, self.pairing.within(LEFT, key)?)])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let key = self.pairing.within(LEFT, key).ok_or_else(no_route)?;
-        let rows = step.lookup(self.pairing.sides[LEFT].input, &key, hashes)?;
-        let keys = self.pairing.hash(step, LEFT, &rows)?.keys().into_iter().collect();
-        let candidates = self.candidates(step, keys, Bag::default())?;
+        let rows = step.search(self.pairing.sides[LEFT].input, &key, sought)?;
+        let candidates = self.candidates(step, &rows, &Bag::default())?;
         self.join(step, id, &rows, &candidates, |weight, _| [weight, 0])
     }
 

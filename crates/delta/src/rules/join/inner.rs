@@ -19,7 +19,7 @@
 use datafusion::logical_expr::{JoinType, LogicalPlan};
 use freshet_base::Result;
 use freshet_execute::Digest;
-use freshet_types::KeyHash;
+use freshet_types::rank::Sought;
 
 use super::pairing::{Hashed, Pairing, Signs};
 use super::{LEFT, RIGHT};
@@ -76,6 +76,9 @@ impl Rule for InnerJoin {
 
     fn label(&self) -> Label {
         let rule = match self.0.equalities.is_empty() {
+            _ if self.0.bands.is_some() => {
+                "reads the range of the other side that each changed row reaches"
+            }
             true => "has no key: pairs the change with all of the other side",
             false => "looks up the partners of the changed rows",
         };
@@ -109,10 +112,10 @@ impl Rule for InnerJoin {
         Some(vec![Need::Lookup(self.0.sides[side].input, key)])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let (side, key) = self.side_with(key).ok_or_else(no_route)?;
         let found =
-            self.0.hash(step, side, &step.lookup(self.0.sides[side].input, &key, hashes)?)?;
+            self.0.hash(step, side, &step.search(self.0.sides[side].input, &key, sought)?)?;
         self.0.pair(step, step.schema(id), &found, &self.0.old_partners(step, &found)?, Signs::Any)
     }
 

@@ -1,27 +1,52 @@
 //! Joins: what their rules have in common, and which of them a join gets.
 
 mod asof;
+mod band;
 mod inner;
 mod outer;
 mod pairing;
 mod semi;
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{self, Expr, JoinType, Operator};
+use datafusion::logical_expr::{self, Expr, JoinType, LogicalPlan, Operator};
 use freshet_base::{Error, Result};
 use freshet_execute::nodes::AsOfJoin;
 use freshet_execute::plan::{self, Comparison};
 use freshet_execute::reads_clock;
 
+use self::band::Band;
 use self::pairing::{Pairing, Side};
 use super::filter::{self, Condition};
 use super::project;
+use crate::Program;
 use crate::lower::Lowering;
 use crate::plans::{column, placed, placed_at, schema_of};
 use crate::program::NodeId;
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
+
+/// Joins each row of `input` to the one of `groups` that starts with its `key` columns.
+pub fn with_groups(program: &mut Program, input: NodeId, key: &[usize], groups: NodeId) -> NodeId {
+    let side = |input, key| Side { input, width: program.width(input), key };
+    let sides = [side(input, key.to_vec()), side(groups, (0..key.len()).collect())];
+    let pairing = Pairing {
+        sides,
+        equalities: vec![Operator::IsNotDistinctFrom; key.len()],
+        bands: None,
+        residual: None,
+    };
+    pairing.make_searchable(program);
+    inner::add(program, pairing, [program.columns(input), program.columns(groups)].concat())
+}
+
+fn is_filtered(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(node) => is_filtered(&node.input),
+
+        other => matches!(other, LogicalPlan::Filter(_)),
+    }
+}
 
 /// Adds the nodes of `join`. For an ASOF join, `join` is the left join inside `asof`.
 pub fn lower(
@@ -38,18 +63,23 @@ pub fn lower(
     let mut timed: Vec<_> = timed.map(Expr::from).collect();
     timed.extend(others.extract_if(.., |term| reads_clock(term)));
 
+    let inequalities =
+        if lowering.is_for_stream { Vec::new() } else { band::inequalities(join, &others)? };
     let equalities: Vec<_> = keys.iter().map(|key| key.operator).collect();
-    let mut side = |plan: &logical_expr::LogicalPlan, operand: fn(&Comparison) -> &Expr| {
+    let mut side = |plan: &LogicalPlan, operand: fn(&Comparison) -> &Expr| {
         let input = lowering.lower(plan)?;
-        let operands =
-            keys.iter().chain(closeness).map(|test| placed(operand(test), plan.schema()));
+        let operands = keys
+            .iter()
+            .chain(closeness)
+            .chain(&inequalities)
+            .map(|test| placed(operand(test), plan.schema()));
         let (input, mut key) =
             project::extend(&mut lowering.program, input, operands.collect::<Result<_>>()?)?;
-        let time = key.split_off(keys.len()).pop();
-        Ok::<_, Error>((Side { input, width: lowering.program.width(input), key }, time))
+        let compared = key.split_off(keys.len());
+        Ok::<_, Error>((Side { input, width: lowering.program.width(input), key }, compared))
     };
-    let (left, left_time) = side(&join.left, |test| &test.left)?;
-    let (right, right_time) = side(&join.right, |test| &test.right)?;
+    let (left, of_left) = side(&join.left, |test| &test.left)?;
+    let (right, of_right) = side(&join.right, |test| &test.right)?;
 
     // Computed keys come last on each side, and are dropped again after the join.
     let program = &mut lowering.program;
@@ -63,16 +93,25 @@ pub fn lower(
     };
     let columns = [program.columns(left.input), program.columns(right.input)].concat();
     let residual = condition(others)?.map(|expr| Condition::compile(expr, &schema_of(&columns)));
-    let pairing = Pairing { sides: [left, right], equalities, residual: residual.transpose()? };
-    for side in &pairing.sides {
-        program.make_searchable(side.input, side.key.clone(), pairing.nulls());
+    let mut pairing =
+        Pairing { sides: [left, right], equalities, bands: None, residual: residual.transpose()? };
+    let compared =
+        closeness.into_iter().chain(&inequalities).zip(of_left.into_iter().zip(of_right));
+    let compared = Vec::from_iter(compared.map(|(test, columns)| (test.operator, columns.into())));
+    if asof.is_none() {
+        pairing.bands = Band::both(program, &pairing.sides, &compared, pairing.nulls());
+        // Otherwise a side would be read whole, before its filter.
+        for (side, plan) in pairing.sides.iter().zip([&join.left, &join.right]) {
+            let is_read_whole = keys.is_empty() && pairing.bands.is_none();
+            if is_read_whole && is_filtered(plan) && !program.node(side.input).is_in_recursion {
+                program.keep(side.input);
+            }
+        }
+        pairing.make_searchable(program);
     }
 
-    let mut joined = match (join.join_type, closeness.zip(left_time.zip(right_time))) {
-        (_, Some((test, times))) => {
-            let rule = asof::AsOfJoin { pairing, operator: test.operator, times: times.into() };
-            program.add(rule, columns)
-        }
+    let mut joined = match (join.join_type, closeness) {
+        (_, Some(_)) => asof::add(program, pairing, compared[0], columns),
         (JoinType::Inner, _) => inner::add(program, pairing, columns),
         (JoinType::Left, _) => outer::add(program, pairing, [true, false], columns)?,
         (JoinType::Right, _) => outer::add(program, pairing, [false, true], columns)?,

@@ -25,7 +25,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::{JoinType, LogicalPlan, Operator};
 use freshet_base::Result;
 use freshet_execute::{Digest, plan};
-use freshet_types::{KeyHash, KeyMap, KeySet, Weighted, batch_of, hash_rows};
+use freshet_types::rank::Sought;
+use freshet_types::{KeyMap, KeySet, Weighted, batch_of, hash_rows};
 
 use super::pairing::{Pairing, Signs};
 use super::{LEFT, RIGHT, inner};
@@ -50,6 +51,8 @@ pub struct Matched {
     pub set: NodeId,
     /// The columns of the preserved side that M has. Its key comes first.
     columns: Vec<usize>,
+    /// By how many of those the preserved side is looked up.
+    sought: usize,
 }
 
 pub fn add(
@@ -84,7 +87,7 @@ impl Matched {
             aggregate::distinct(program, rows, other.key.clone())?
         };
         program.make_searchable(set, (0..columns.len()).collect(), pairing.nulls());
-        Ok(Self { set, columns })
+        Ok(Self { set, sought: columns.len(), columns })
     }
 
     fn by_pairs(
@@ -104,7 +107,13 @@ impl Matched {
         let in_pairs = columns.iter().map(|own| pairing.start(side) + own).collect();
         let set = aggregate::distinct(program, pairs, in_pairs)?;
         program.make_searchable(set, (0..columns.len()).collect(), pairing.nulls());
-        Ok(Self { set, columns })
+        // Beside a band, a key may have very many rows.
+        let (sought, nulls) = match pairing.bands {
+            Some(_) => (columns.len(), Nulls::Sought),
+            None => (pairing.sides[side].key.len(), pairing.nulls()),
+        };
+        program.make_searchable(pairing.sides[side].input, columns[..sought].to_vec(), nulls);
+        Ok(Self { set, columns, sought })
     }
 
     /// The part of ΔM whose keys have changed on the other side.
@@ -155,8 +164,9 @@ impl Matched {
         };
         let of_unchanged_rows = || {
             let crossings = Self::caused_by_partners(step, pairing, side, &crossings)?;
-            let (keys, moved) = (crossings.keys(&all[..own.key.len()])?, crossings.keys(&all)?);
-            let old = step.lookup(own.input, &own.key, &Vec::from_iter(keys))?;
+            let (keys, moved) = (crossings.keys(&all[..self.sought])?, crossings.keys(&all)?);
+            let old =
+                step.lookup(own.input, &self.columns[..self.sought], &Vec::from_iter(keys))?;
             let old = old.with_keys(&old.hashes(&self.columns)?, |hash, _| moved.contains(hash))?;
             let deleted =
                 change.with_keys(&hashes, |hash, weight| weight < 0 && moved.contains(hash))?;
@@ -245,9 +255,9 @@ impl Rule for OuterJoin {
         complete.then(|| vec![Need::Lookup(self.pairing.sides[side].input, key)])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
         let ((side, key), pairing) = (self.side_with(key).ok_or_else(no_route)?, &self.pairing);
-        let rows = step.lookup(pairing.sides[side].input, &key, hashes)?;
+        let rows = step.search(pairing.sides[side].input, &key, sought)?;
         let found = pairing.hash(step, side, &rows)?;
         let partners = pairing.old_partners(step, &found)?;
         let pairs = pairing.pair(step, step.schema(id), &found, &partners, Signs::Any)?;

@@ -1,7 +1,7 @@
 //! Finds the partners of rows on the other side of a join.
 //!
 //! Weights multiply. A NULL key matches nothing, unless that key is IS NOT DISTINCT FROM. Without
-//! a key, every row is a partner.
+//! a key or a band, every row is a candidate.
 
 use std::iter::successors;
 
@@ -13,9 +13,11 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Operator};
 use freshet_base::Result;
 use freshet_execute::Digest;
 use freshet_execute::plan::{self, Comparison};
+use freshet_types::rank::RankRange;
 use freshet_types::{KeyHash, KeyMap, Weighted, batch_of, hash_rows};
 use rayon::prelude::*;
 
+use super::band::{Band, SortedRows};
 use super::{LEFT, RIGHT};
 use crate::bag::too_many_copies;
 use crate::plans::{Plans, by_place, column};
@@ -30,6 +32,8 @@ pub struct Pairing {
     pub sides: [Side; 2],
     /// For each key, `Eq` or `IsNotDistinctFrom`.
     pub equalities: Vec<Operator>,
+    /// For each side, if the condition has inequalities.
+    pub bands: Option<[Band; 2]>,
     /// The rest of the condition, over the columns of both sides.
     pub residual: Option<Condition>,
 }
@@ -49,6 +53,8 @@ pub struct Hashed {
     /// The last insertion of each key, and its last deletion.
     last: KeyMap<[Option<u32>; 2]>,
     earlier: Vec<Option<u32>>,
+    /// The same rows in the order of their band, if the join has bands.
+    sorted: Option<SortedRows>,
 }
 
 impl Hashed {
@@ -60,13 +66,29 @@ impl Hashed {
         self.last.contains_key(key)
     }
 
-    /// The partners of a row with `key` and `weight`.
-    fn matches(&self, key: &KeyHash, weight: i64, signs: Signs) -> impl Iterator<Item = u32> {
-        let [inserted, deleted] = self.last.get(key).copied().unwrap_or_default();
+    /// The candidates for a row with `key` and `weight`, and with `range` if the join has bands.
+    fn matches(
+        &self,
+        key: &KeyHash,
+        range: Option<RankRange>,
+        weight: i64,
+        signs: Signs,
+    ) -> impl Iterator<Item = u32> {
+        let [inserted, deleted] =
+            self.last.get(key).copied().filter(|_| self.sorted.is_none()).unwrap_or_default();
         let chain = move |last| successors(last, move |&row: &u32| self.earlier[row as usize]);
         let inserted = inserted.filter(|_| signs == Signs::Any || weight > 0);
         let deleted = deleted.filter(|_| signs == Signs::Any || weight < 0);
-        chain(inserted).chain(chain(deleted))
+        let in_range = self
+            .sorted
+            .as_ref()
+            .zip(range)
+            .into_iter()
+            .flat_map(|(sorted, range)| sorted.within(range));
+        let is_alike = move |&row: &u32| {
+            signs == Signs::Any || self.rows.weights[row as usize].signum() == weight.signum()
+        };
+        chain(inserted).chain(chain(deleted)).chain(in_range.filter(is_alike))
     }
 }
 
@@ -86,6 +108,13 @@ impl Pairing {
 
     pub fn nulls(&self) -> Nulls {
         if self.equalities.contains(&Operator::Eq) { Nulls::Skipped } else { Nulls::Sought }
+    }
+
+    /// Lets each side be looked up by its key, unless a band does that.
+    pub fn make_searchable(&self, program: &mut Program) {
+        for side in self.sides.iter().filter(|_| self.bands.is_none()) {
+            program.make_searchable(side.input, side.key.clone(), self.nulls());
+        }
     }
 
     /// Where the columns of `side` start in a pair.
@@ -111,19 +140,27 @@ impl Pairing {
         let matchable = self.matchable(side, &rows.rows);
         let mut last =
             KeyMap::<[Option<u32>; 2]>::with_capacity_and_hasher(hashes.len(), Default::default());
+        let can_match = |row: usize| matchable.as_ref().is_none_or(|valid| valid.is_valid(row));
         let chain = |(&hash, row): (&KeyHash, u32)| {
-            let can_match = matchable.as_ref().is_none_or(|valid| valid.is_valid(row as usize));
             let sign = usize::from(rows.weights[row as usize] < 0);
-            can_match.then(|| last.entry(hash).or_default()[sign].replace(row)).flatten()
+            can_match(row as usize)
+                .then(|| last.entry(hash).or_default()[sign].replace(row))
+                .flatten()
         };
         let earlier = hashes.iter().zip(0..).map(chain).collect();
-        Ok(Hashed { side, rows, hashes, last, earlier })
+        let sorted =
+            self.bands.as_ref().map(|bands| bands[side].sort(&rows.rows, can_match)).transpose()?;
+        Ok(Hashed { side, rows, hashes, last, earlier, sorted })
     }
 
-    /// The rows of the other side that had the keys of `rows` before the change.
+    /// The rows of the other side that had the keys of `rows` before the change, and their bands.
     pub fn old_partners(&self, step: &Step, rows: &Hashed) -> Result<Bag> {
         let other = &self.sides[1 - rows.side];
-        step.lookup(other.input, &other.key, &rows.keys())
+        let Some(band) = self.bands.as_ref().map(|bands| &bands[1 - rows.side]) else {
+            return step.lookup(other.input, &other.key, &rows.keys());
+        };
+        let ranges = band.ranges(&rows.rows.rows, &rows.hashes)?.into_iter().flatten();
+        band.seeker.read(step, &Vec::from_iter(ranges.filter(|range| rows.has(&range.partition))))
     }
 
     /// Joins `built` with `probe`, which is of the other side.
@@ -140,10 +177,15 @@ impl Pairing {
         }
         let join_chunk = |chunk: &Weighted| {
             let hashes = hash_rows(&chunk.rows, &self.sides[1 - built.side].key)?;
+            let ranges =
+                self.bands.as_ref().map(|bands| bands[built.side].ranges(&chunk.rows, &hashes));
+            let mut ranges = ranges.transpose()?.unwrap_or_default().into_iter();
             let pairs = hashes.iter().zip(&chunk.weights).zip(0..);
             let mut pairs = pairs
                 .flat_map(|((hash, &weight), row)| {
-                    built.matches(hash, weight, signs).map(move |partner| (partner, row))
+                    built
+                        .matches(hash, ranges.next().flatten(), weight, signs)
+                        .map(move |partner| (partner, row))
                 })
                 .peekable();
             let weights = |&(partner, row): &(u32, u32)| {

@@ -17,7 +17,7 @@
 use datafusion::logical_expr::{JoinType, LogicalPlan};
 use freshet_base::Result;
 use freshet_execute::Digest;
-use freshet_types::KeyHash;
+use freshet_types::rank::Sought;
 
 use super::LEFT;
 use super::outer::Matched;
@@ -79,8 +79,8 @@ impl Rule for SemiJoin {
         Some(vec![Need::Lookup(self.left().input, key.to_vec())])
     }
 
-    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
-        let rows = step.lookup(self.left().input, key, hashes)?;
+    fn lookup(&self, step: &Step, _: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
+        let rows = step.search(self.left().input, key, sought)?;
         let asked = self.pairing.hash(step, LEFT, &rows)?.keys();
         let all = Vec::from_iter(0..self.left().key.len());
         let found = step.lookup(self.matched.set, &all, &asked)?.keys(&all)?;

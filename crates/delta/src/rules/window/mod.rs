@@ -1,11 +1,11 @@
-//! Window functions. With K for the partitions that the change touches:
+//! Window functions. With S for a [stretch](crate::stretch) of its partition around each changed row:
 //!
 //! ```text
-//! Δ window(R) = window(R₁ within K) - window(R₀ within K)
+//! Δ window(R) = window(R₁ within S) - window(R₀ within S)
 //! ```
 //!
-//! R₀ within K is a lookup. Both versions are sorted together, once, and only the rows whose
-//! results differ are passed on. For a running sum of `n`:
+//! Both versions are sorted together, once, and only the rows whose results differ are passed on.
+//! `difference.rs` says when a stretch is wide enough. For a running sum of `n`:
 //!
 //! ```text
 //! had (1) (2) (5), and now +(3)     gives     +(3, 6)  -(5, 8)  +(5, 11)
@@ -15,29 +15,42 @@
 //! ordered by their other columns, here and in the first build. A RANGE frame allows no further
 //! keys: a function that picks one row from such a frame keeps its output, and retracts that.
 //!
-//! Without PARTITION BY the operator is recomputed.
+//! Aggregates of a whole partition are a GROUP BY, joined to its input. For any other call that can
+//! depend on every row, S is the partition. Without PARTITION BY, such an operator is recomputed.
 
 mod call;
+mod carry;
+mod difference;
+mod ranking;
+mod sequence;
 
-use datafusion::arrow::array::make_comparator;
 use datafusion::arrow::compute::SortOptions;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{self, Expr, ExprSchemable, LogicalPlan};
-use freshet_base::{Error, Result};
+use datafusion::logical_expr::{
+    self, Expr, ExprSchemable, JoinType, LogicalPlan, Operator, WindowFunctionDefinition,
+    binary_expr, lit,
+};
+use freshet_base::{Error, Result, Sizes};
 use freshet_execute::Digest;
 use freshet_execute::plan::{self, Sensitivity};
 use freshet_types::KeyHash;
+use freshet_types::rank::{RankRange, Sought};
 
-pub use self::call::Ranking;
-use self::call::{Call, Sequence};
+use self::call::Call;
+use self::difference::note_spacing;
+pub use self::ranking::Ranking;
+use self::sequence::Sequence;
 use super::recompute::{self, Ties};
-use super::{Label, Need, Nulls, Rule, project, top_rows};
+use super::{Label, Need, Nulls, Rule, aggregate, join, project, top_rows};
 use crate::lower::Lowering;
-use crate::plans::{Plans, column, column_name, place_in, placed, select};
+use crate::plans::{Plans, by_place, column, column_name, place_in, placed, select};
 use crate::program::{NodeId, Slot};
 use crate::sorted::{AFTER, BEFORE, Order, Sorted};
-use crate::step::{Step, on_old_row};
-use crate::{Bag, Program};
+use crate::step::Step;
+use crate::stretch::{END, START, Seeker};
+use crate::{Bag, Program, TableRef};
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::expr::AggregateFunction;
 
 /// The rule for window calls. Its output is the columns of its input and then the calls.
 #[derive(Debug)]
@@ -45,6 +58,8 @@ pub struct Window {
     pub input: NodeId,
     pub order: Order,
     calls: Vec<Call>,
+    /// It follows `order` unless whole partitions are needed.
+    pub seeker: Seeker,
 }
 
 /// Adds a window node. With `last_rank`, it has one call, and higher ranks are not wanted.
@@ -55,58 +70,146 @@ pub fn lower(
 ) -> Result<NodeId> {
     let input = lowering.lower(&node.input)?;
     let (program, width) = (&mut lowering.program, node.input.schema().fields().len());
-    let window = Window::new(program, input, node)?;
-    let (first_call, calls) = (program.width(window.input), window.calls.len());
-    let partition = window.order.partition.clone();
-    let id = match (last_rank, window.calls[0].ranking()) {
-        (Some(last_rank), Some(ranking)) => top_rows::add(program, window, ranking, last_rank)?,
-        _ if partition.is_empty() => {
-            let ties = if window.is_repeatable() { Ties::Broken } else { Ties::Arbitrary };
-            recompute::add(program, "WINDOW", window.input, |rows| window.over(rows), ties)?
-        }
-        _ => {
-            program.make_searchable(window.input, partition.clone(), Nulls::Sought);
-            let (columns, repeatable) = (window.columns(program)?, window.is_repeatable());
-            let id = program.add(window, columns);
-            if !repeatable {
-                program.make_searchable(id, partition, Nulls::Sought);
-            }
-            id
+    let (input, order, calls) = prepare(program, input, node)?;
+    let (first_call, count) = (program.width(input), calls.len());
+    let ranking = last_rank.zip(calls[0].ranking());
+    if ranking.is_none() && calls.iter().all(Call::is_total) {
+        let id = join_totals(program, input, &order.partition, calls)?;
+        let first_call = first_call + order.partition.len();
+        return project::pick(program, id, (0..width).chain(first_call..first_call + count));
+    }
+    let is_repeatable = calls.iter().all(|call| call.sensitivity != Sensitivity::Arbitrary);
+    let is_ordered = node.window_expr.first().is_some_and(has_order);
+    let seeks = is_ordered && is_repeatable && calls.iter().all(|call| call.context.is_some());
+    let id = if ranking.is_none() && !seeks && order.partition.is_empty() {
+        let ties = if is_repeatable { Ties::Broken } else { Ties::Arbitrary };
+        recompute::add(program, "WINDOW", input, |rows| over(rows, &order, &calls, None), ties)?
+    } else {
+        let followed =
+            Order { keys: if seeks { order.keys.clone() } else { Vec::new() }, ..order.clone() };
+        let seeker = Seeker::along(program, input, &followed, Nulls::Sought);
+        let window = Window { input, order, calls, seeker };
+        match ranking {
+            Some((last_rank, ranking)) => top_rows::add(program, window, ranking, last_rank)?,
+            None => window.add_to(program)?,
         }
     };
-    project::pick(program, id, (0..width).chain(first_call..first_call + calls))
+    project::pick(program, id, (0..width).chain(first_call..first_call + count))
+}
+
+fn has_order(call: &Expr) -> bool {
+    matches!(call.clone().unalias(), Expr::WindowFunction(call) if call.params.order_by.iter().any(|key| key.expr.as_literal().is_none()))
+}
+
+/// The rows of `input`, each followed by the keys of its partition and by the results of `calls` for that.
+fn join_totals(
+    program: &mut Program,
+    input: NodeId,
+    partition: &[usize],
+    calls: Vec<Call>,
+) -> Result<NodeId> {
+    let total = |Call { function, .. }| match function.fun {
+        WindowFunctionDefinition::AggregateUDF(called) => {
+            let params = function.params;
+            Ok(Expr::AggregateFunction(AggregateFunction::new_udf(
+                called,
+                params.args,
+                params.distinct,
+                None,
+                Vec::new(),
+                None,
+            )))
+        }
+        WindowFunctionDefinition::WindowUDF(_) => Err(Error::internal("a total is no aggregate")),
+    };
+    let calls = calls.into_iter().map(total).collect::<Result<Vec<_>>>()?;
+    let totals = aggregate::by_columns(program, input, partition, &calls)?;
+    Ok(join::with_groups(program, input, partition, totals))
+}
+
+/// Projects the keys and the arguments of `node` into columns of its input.
+fn prepare(
+    program: &mut Program,
+    input: NodeId,
+    node: &logical_expr::Window,
+) -> Result<(NodeId, Order, Vec<Call>)> {
+    let mut columns = Vec::from_iter((0..program.width(input)).map(column));
+    let (mut functions, mut order) = (Vec::new(), Order::default());
+    for expr in &node.window_expr {
+        let Expr::WindowFunction(mut function) = placed(expr, node.input.schema())? else {
+            return Err(Error::internal("a window computes something other than a call"));
+        };
+        let mut as_column = |expr: &mut Expr| {
+            let place = place_in(&mut columns, expr.clone());
+            *expr = column(place);
+            place
+        };
+        let params = &mut function.params;
+        params.partition_by.retain(|key| key.as_literal().is_none());
+        order.partition = params.partition_by.iter_mut().map(&mut as_column).collect();
+        let keys = params.order_by.iter_mut();
+        order.keys = keys
+            .map(|key| (as_column(&mut key.expr), SortOptions::new(!key.asc, key.nulls_first)))
+            .collect();
+        for argument in params.args.iter_mut().filter(|value| value.as_literal().is_none()) {
+            as_column(argument);
+        }
+        functions.push(*function);
+    }
+    let input = project::add(program, input, columns)?;
+    let schema = DFSchema::try_from(program.node(input).schema.clone())?;
+    let calls = functions.into_iter().map(|function| Call::compile(function, &schema));
+    Ok((input, order, calls.collect::<Result<_>>()?))
+}
+
+/// The calls that need the longer order go first, so that the rows are sorted once. With a `spacing`,
+/// only every so many rows of each partition come out.
+fn over(
+    mut rows: LogicalPlan,
+    order: &Order,
+    calls: &[Call],
+    spacing: Option<usize>,
+) -> Result<LogicalPlan> {
+    let (width, number) = (rows.schema().fields().len(), "number");
+    for breaks_ties in [true, false] {
+        let own = calls.iter().zip(width..);
+        let own = own.filter(|(call, _)| (call.sensitivity == Sensitivity::Rows) == breaks_ties);
+        let own = own.map(|(call, place)| {
+            let mut function = call.function.clone();
+            if breaks_ties {
+                function.params.order_by = order.sort_exprs(width);
+            }
+            Expr::from(function).alias(column_name(place))
+        });
+        let numbering = spacing.filter(|_| breaks_ties).map(|_| {
+            plan::row_number(
+                order.partition.iter().copied().map(column).collect(),
+                order.sort_exprs(width),
+            )
+            .alias(number)
+        });
+        rows = plan::window(rows, own.chain(numbering).collect())?;
+    }
+    let is_kept =
+        spacing.map(|spacing| (plan::column(number) % lit(spacing as u64)).eq(lit(0_u64)));
+    select(plan::filter(rows, is_kept)?, (0..width + calls.len()).map(column))
 }
 
 impl Window {
-    /// Builds the rule, and projects the keys and arguments into columns of its input.
-    fn new(program: &mut Program, input: NodeId, node: &logical_expr::Window) -> Result<Self> {
-        let mut columns = Vec::from_iter((0..program.width(input)).map(column));
-        let (mut functions, mut order) = (Vec::new(), Order::default());
-        for expr in &node.window_expr {
-            let Expr::WindowFunction(mut function) = placed(expr, node.input.schema())? else {
-                return Err(Error::internal("a window computes something other than a call"));
-            };
-            let mut as_column = |expr: &mut Expr| {
-                let place = place_in(&mut columns, expr.clone());
-                *expr = column(place);
-                place
-            };
-            let params = &mut function.params;
-            params.partition_by.retain(|key| key.as_literal().is_none());
-            order.partition = params.partition_by.iter_mut().map(&mut as_column).collect();
-            let keys = params.order_by.iter_mut();
-            order.keys = keys
-                .map(|key| (as_column(&mut key.expr), SortOptions::new(!key.asc, key.nulls_first)))
-                .collect();
-            for argument in params.args.iter_mut().filter(|value| value.as_literal().is_none()) {
-                as_column(argument);
-            }
-            functions.push(*function);
+    fn add_to(self, program: &mut Program) -> Result<NodeId> {
+        let (columns, seeker) = (self.columns(program)?, self.seeker.clone());
+        let (is_repeatable, has_notes) =
+            (self.is_repeatable(), self.carries(START) || self.carries(END));
+        let id = program.add(self, columns);
+        if !is_repeatable {
+            program.make_searchable(id, seeker.key, Nulls::Sought);
+        } else if has_notes {
+            let notes = program
+                .add_state(program.node(id).schema.clone(), (0..program.width(id)).collect());
+            program.add_index(TableRef::State(notes), seeker.key, seeker.order);
+            program.nodes[id.0].notes = Some(notes);
         }
-        let input = project::add(program, input, columns)?;
-        let schema = DFSchema::try_from(program.node(input).schema.clone())?;
-        let calls = functions.into_iter().map(|function| Call::compile(function, &schema));
-        Ok(Self { input, order, calls: calls.collect::<Result<_>>()? })
+        Ok(id)
     }
 
     pub fn columns(&self, program: &Program) -> Result<Vec<Slot>> {
@@ -116,76 +219,33 @@ impl Window {
         program.columns(self.input).into_iter().map(Ok).chain(results).collect()
     }
 
-    /// The calls that need the longer order go first, so that the rows are sorted once.
-    fn over(&self, mut rows: LogicalPlan) -> Result<LogicalPlan> {
-        let width = rows.schema().fields().len();
-        for breaks_ties in [true, false] {
-            let calls = self.calls.iter().zip(width..);
-            let calls =
-                calls.filter(|(call, _)| (call.sensitivity == Sensitivity::Rows) == breaks_ties);
-            let calls = calls.map(|(call, place)| {
-                let mut function = call.function.clone();
-                if breaks_ties {
-                    function.params.order_by = self.order.sort_exprs(width);
-                }
-                Expr::from(function).alias(column_name(place))
-            });
-            rows = plan::window(rows, calls.collect())?;
-        }
-        select(rows, (0..width + self.calls.len()).map(column))
-    }
-
-    fn sequence<'a>(&self, step: &Step, sorted: &'a Sorted, time: usize) -> Result<Sequence<'a>> {
-        let sequence = Sequence::new(sorted, time, &self.calls, step.resources);
-        sequence.map_err(|error| if time == BEFORE { on_old_row(error) } else { error })
-    }
-
-    fn difference(&self, step: &Step, id: NodeId, change: Bag, keys: &[KeyHash]) -> Result<Bag> {
+    /// The change of an output that is kept, because it might come out otherwise if it were computed again.
+    fn replace_partitions(
+        &self,
+        step: &Step,
+        id: NodeId,
+        change: Bag,
+        keys: &[KeyHash],
+    ) -> Result<Bag> {
         let old = step.lookup(self.input, &self.order.partition, keys)?;
         let sorted = Sorted::new(&self.order, step.schema(self.input), old, change)?;
-        let new = self.sequence(step, &sorted, AFTER)?;
-        if !self.is_repeatable() {
-            let old = step.lookup(id, &self.order.partition, keys)?.negated();
-            return Bag::sum([old, step.emit(new.all(step.schema(id))?)?]).cancel();
-        }
-        let old = self.sequence(step, &sorted, BEFORE)?;
-        let results = old.results.iter().zip(&new.results);
-        let comparators =
-            results.map(|(old, new)| make_comparator(old, new, SortOptions::default()));
-        let comparators = comparators.collect::<Result<Vec<_>, _>>()?;
-
-        let (mut next, mut differing) = ([0, 0], [Vec::new(), Vec::new()]);
-        for entry in &sorted.entries {
-            for copy in 0..entry.copies[BEFORE].max(entry.copies[AFTER]) {
-                let exists = entry.copies.map(|copies| copy < copies);
-                let same = exists == [true, true]
-                    && comparators.iter().all(|compare| compare(next[BEFORE], next[AFTER]).is_eq());
-                for time in [BEFORE, AFTER].into_iter().filter(|&time| exists[time]) {
-                    differing[time].extend((!same).then_some(next[time] as u32));
-                    next[time] += 1;
-                }
-            }
-        }
-        let [deleted, inserted] = differing;
-        let change = Bag::sum([
-            step.emit(old.some(step.schema(id), deleted, -1)?)?,
-            step.emit(new.some(step.schema(id), inserted, 1)?)?,
-        ]);
-        // Only the copies of one row can exchange their results.
-        let has_copies =
-            sorted.entries.iter().any(|entry| entry.copies.iter().any(|&copies| copies > 1));
-        if has_copies { change.cancel() } else { Ok(change) }
+        let new = Sequence::new(self, &sorted, AFTER, step.resources)?.all(step.schema(id))?;
+        Bag::sum([step.lookup(id, &self.order.partition, keys)?.negated(), step.emit(new)?])
+            .cancel()
     }
 }
 
 impl Rule for Window {
     fn digest(&self) -> Result<Digest> {
         let calls = self.calls.iter().map(|call| Expr::from(call.function.clone()));
-        Digest::of(("window/1", Digest::of_exprs(&Vec::from_iter(calls))?))
+        Digest::of(("window/2", Digest::of_exprs(&Vec::from_iter(calls))?))
     }
 
     fn label(&self) -> Label {
-        let rule = "looks up the touched partitions and computes them again";
+        let rule = match self.seeker.order.is_plain() {
+            true => "looks up the touched partitions whole, and computes them again",
+            false => "reads the neighbours of the changed rows, as far as their results change",
+        };
         Label { operator: "WINDOW", rule }
     }
 
@@ -198,12 +258,52 @@ impl Rule for Window {
     }
 
     fn plan(&self, plans: &Plans) -> Result<LogicalPlan> {
-        self.over(plans.of(self.input)?)
+        over(plans.of(self.input)?, &self.order, &self.calls, None)
+    }
+
+    fn notes(&self, plans: &Plans) -> Result<LogicalPlan> {
+        let (mut rows, chunk_rows) = (plans.of(self.input)?, plans.resources.chunk_rows);
+        let (width, keys) =
+            (plans.program.width(self.input), self.order.partition.iter().copied().map(column));
+        if !self.order.partition.is_empty() {
+            let named =
+                keys.clone().enumerate().map(|(place, key)| key.alias(format!("key{place}")));
+            let sizes = plan::aggregate(
+                rows.clone(),
+                named.collect(),
+                vec![count(lit(1_i64)).alias("size")],
+            )?;
+            let is_large = plan::column("size").gt(lit(Sizes::unordered_rows(chunk_rows) as i64));
+            let large = by_place(plan::filter(sizes, Some(is_large))?, width + self.calls.len())?;
+            let equal = keys
+                .zip(width + self.calls.len()..)
+                .map(|(key, other)| binary_expr(key, Operator::IsNotDistinctFrom, column(other)));
+            rows = plan::join(
+                rows,
+                large,
+                JoinType::LeftSemi,
+                plan::connect(equal.collect(), Operator::And),
+            )?;
+        }
+        over(rows, &self.order, &self.calls, Some(note_spacing(chunk_rows)))
     }
 
     fn changes(&self, step: &Step, id: NodeId) -> Result<Bag> {
-        let difference = |change, keys: &[KeyHash]| self.difference(step, id, change, keys);
-        step.by_key(self.input, &self.order.partition, difference).map(Bag::disjoint_sum)
+        let partition = &self.order.partition;
+        if !self.is_repeatable() {
+            let replace =
+                |change, keys: &[KeyHash]| self.replace_partitions(step, id, change, keys);
+            return step.by_key(self.input, partition, replace).map(Bag::disjoint_sum);
+        }
+        let shares =
+            step.by_key(self.input, partition, |change, _| self.difference(step, id, &change))?;
+        let (output, notes): (Vec<_>, Vec<_>) =
+            shares.into_iter().map(|share| (share.output, share.notes)).unzip();
+        let notes = Bag::sum(notes.concat()).cancel()?;
+        if let Some(state) = step.notes(id).filter(|_| !notes.is_empty()) {
+            step.tables.update(state, notes.chunks())?;
+        }
+        Ok(Bag::disjoint_sum(output.concat()))
     }
 
     /// A key within PARTITION BY finds whole partitions, so the lookup can go to the input.
@@ -212,10 +312,17 @@ impl Rule for Window {
         (whole && self.is_repeatable()).then(|| vec![Need::Lookup(self.input, key.to_vec())])
     }
 
-    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], hashes: &[KeyHash]) -> Result<Bag> {
-        let rows = step.lookup(self.input, key, hashes)?;
+    fn lookup(&self, step: &Step, id: NodeId, key: &[usize], sought: Sought) -> Result<Bag> {
+        let rows = match sought {
+            Sought::Keys(_) => step.search(self.input, key, sought)?,
+            Sought::Ranges(order, ranges) => {
+                let whole =
+                    ranges.iter().map(|range| RankRange { limit: usize::MAX, ..range.clone() });
+                step.search(self.input, key, Sought::Ranges(order, &Vec::from_iter(whole)))?
+            }
+        };
         let sorted = Sorted::new(&self.order, step.schema(self.input), rows, Bag::default())?;
-        step.emit(self.sequence(step, &sorted, BEFORE)?.all(step.schema(id))?)
+        step.emit(Sequence::new(self, &sorted, BEFORE, step.resources)?.all(step.schema(id))?)
     }
 
     fn unique_key(&self, program: &Program) -> Option<Vec<usize>> {

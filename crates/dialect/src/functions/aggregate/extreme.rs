@@ -1,5 +1,6 @@
 //! The aggregates that come down to a least or a greatest value.
 
+use freshet_types::rank::float_order;
 use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
@@ -112,16 +113,11 @@ pub fn float_of_rank(rank: Typed) -> Result<Typed> {
 }
 
 static FLOAT_RANK: Kernel = Kernel::new("float_rank", 1, |(), args| {
-    let rank = |float: f64| flip_negative(float.to_bits() as i64);
+    let rank = |float: f64| float_order(float.to_bits() as i64);
     Ok(Arc::new(args[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
 });
 
 static FLOAT_OF_RANK: Kernel = Kernel::new("float_of_rank", 1, |(), args| {
-    let float = |rank| f64::from_bits(flip_negative(rank) as u64);
+    let float = |rank| f64::from_bits(float_order(rank) as u64);
     Ok(Arc::new(args[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(float)))
 });
-
-/// Maps a float's bits to an integer that sorts as the float does. The mapping is its own inverse.
-fn flip_negative(bits: i64) -> i64 {
-    if bits < 0 { bits ^ i64::MAX } else { bits }
-}

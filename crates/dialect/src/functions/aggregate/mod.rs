@@ -8,10 +8,10 @@ mod collection;
 mod extreme;
 mod gather;
 mod gathered_groups;
-mod interpolation;
 mod merge;
 mod packing;
 mod percentile;
+mod selection;
 mod statistics;
 mod sum;
 mod summary;
@@ -40,14 +40,14 @@ pub fn register(list: &mut Registry) {
     summary::register(list);
     total::register(list);
     vector::register(list);
-    list.kernels(&[&sum::ROUNDED, &packing::PACK, &packing::UNPACK]);
+    list.kernels(&[&sum::ROUNDED, &packing::PACK, &packing::UNPACK, &selection::BETWEEN]);
 }
 
 /// The aggregate that has `identity`. Like a kernel, it is made from nothing else.
 pub fn load(identity: FunctionId) -> Result<Arc<AggregateUDF>> {
     let (version, behaviour, code): (_, _, Arc<dyn Aggregator>) = match identity.name.as_str() {
         sum::NAME => (sum::VERSION, Behaviour::Plain, Arc::new(sum::Sum(identity.returns()))),
-        interpolation::NAME => interpolation::load(&identity)?,
+        selection::NAME => selection::load(&identity)?,
         merge::NAME => merge::load(&identity)?,
         _ => gather::load(&identity)?,
     };

@@ -9,10 +9,10 @@ use freshet_types::SqlType;
 use freshet_types::decimal::MAX_PRECISION;
 use serde::Serialize;
 
-use super::interpolation::{Place, WHOLE};
 use super::{Aggregation, Registry, SortKey};
 use crate::functions::arithmetic::numeric;
 use crate::typed::{Typed, comparable, invalid_arguments};
+use freshet_types::percentile::{Percentile, WHOLE};
 
 /// The digits that interpolation adds to an exact number.
 const EXTRA_SCALE: u8 = 3;
@@ -30,12 +30,19 @@ pub fn register(list: &mut Registry) {
         continuous(group, key, fraction(group, 1)?)
     });
     list.aggregate(&["PERCENTILE_DISC"], 1..=1, |group| {
-        let fraction = fraction(group, 0)?;
-        sorted(group, only_key(group)?, fraction)
+        let (fraction, key) = (fraction(group, 0)?, only_key(group)?);
+        let percentile = Percentile { fraction, descending: false, is_discrete: true };
+        match key.value.sql_type {
+            returns @ (SqlType::Number { .. } | SqlType::Float) => group.percentile(
+                key.value,
+                Percentile { descending: key.options.descending, ..percentile },
+                returns,
+            ),
+            _ => sorted(group, key, percentile),
+        }
     })
-    .reducing(|fraction: &i128, columns| {
-        let rows = (fraction * columns.rows as i128 + WHOLE - 1) / WHOLE;
-        pick(&columns[0], (rows as usize).saturating_sub(1))
+    .reducing(|percentile: &Percentile, columns| {
+        pick(&columns[0], percentile.places(columns.rows as i64).0[0] as usize)
     })
     .within_group();
     list.aggregate(&["MODE"], 1..=1, |group| {
@@ -90,6 +97,7 @@ fn continuous(group: &mut Aggregation, key: SortKey, fraction: i128) -> Result<T
     let returns = value.sql_type.digits().map_or(SqlType::Float, |(whole, scale)| {
         SqlType::number(whole, scale.max((scale + EXTRA_SCALE).min(MAX_PRECISION - 1)))
     });
-    let place = Place { fraction, descending: key.options.descending, distinct: group.distinct };
-    group.interpolate(value.cast(returns)?, place)
+    let percentile =
+        Percentile { fraction, descending: key.options.descending, is_discrete: false };
+    group.percentile(value, percentile, returns)
 }

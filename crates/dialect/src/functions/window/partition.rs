@@ -13,7 +13,7 @@ use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{PartitionEvaluator, WindowUDF};
 use freshet_base::Result;
 use freshet_execute::carry;
-use freshet_execute::function::{Behaviour, Evaluate, FunctionId, Identified};
+use freshet_execute::function::{Behaviour, Evaluate, FunctionId, Identified, Sight};
 use freshet_types::SqlType;
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,22 @@ impl Computation {
     pub fn function(self, returns: SqlType) -> Result<Arc<WindowUDF>> {
         load(FunctionId::new("window", VERSION, self, [], returns)?)
     }
+
+    fn sight(self) -> Sight {
+        match self {
+            Self::Shift { by, ignore_nulls } => Sight::Shift { by, ignores_nulls: ignore_nulls },
+            Self::Nth { place: place @ (1 | -1), ignore_nulls } => {
+                Sight::End { is_last: place < 0, ignores_nulls: ignore_nulls }
+            }
+            Self::Nth { .. } | Self::VaryingNth { .. } | Self::RankInFrame { .. } => Sight::Frame,
+            Self::Fill { from_later } => Sight::Fill { from_later },
+            Self::TrueEvents => Sight::Counter { compares: false },
+            Self::ChangeEvents => Sight::Counter { compares: true },
+            Self::Tile(_) | Self::VaryingShift { .. } | Self::Pick(_) | Self::Random { .. } => {
+                Sight::Partition
+            }
+        }
+    }
 }
 
 pub fn load(identity: FunctionId) -> Result<Arc<WindowUDF>> {
@@ -72,7 +88,9 @@ pub fn load(identity: FunctionId) -> Result<Arc<WindowUDF>> {
         Computation::Random { seed } => Box::new(Twister::new(seed)),
         other => Box::new(other),
     });
-    Ok(Arc::new(WindowUDF::new_from_impl(Identified::new(identity, Behaviour::Plain, evaluate))))
+    let function =
+        Identified::new(identity, Behaviour::Plain, evaluate).seeing(computation.sight());
+    Ok(Arc::new(WindowUDF::new_from_impl(function)))
 }
 
 impl PartitionEvaluator for Computation {

@@ -17,6 +17,7 @@ mod words;
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::compute::take_arrays;
+use datafusion::arrow::datatypes::DataType;
 use freshet_base::{Error, Result};
 
 use self::slots::{Slots, Table};
@@ -30,6 +31,7 @@ const NO_CODE: u64 = u64::MAX;
 /// Codes are dense if there are at most this many possible ones for each key, or few in all.
 const CODES_PER_KEY: u64 = 8;
 const FEW_CODES: u64 = 1 << 17;
+const FEW_TEXTS: usize = 4096;
 const MAX_SEEDS: u64 = 8;
 /// A range that has been outgrown gets this many halves of its width to spare. The first leaves the
 /// codes dense if they can be, and the second makes it rare that a hash table has to be filled again.
@@ -229,16 +231,27 @@ impl KeyNumbers {
 pub struct GroupKeys {
     numbers: KeyNumbers,
     expected: usize,
+    /// For each text among several columns, its own numbers while it has few values. Those pack well.
+    texts: Vec<Option<Self>>,
     pieces: Vec<Vec<ArrayRef>>,
     bytes: usize,
 }
 
 impl GroupKeys {
-    /// For about `expected` keys of `width` columns, of which there is at least one.
-    pub fn new(width: usize, expected: usize) -> Self {
-        let coding = Coding::Packed(vec![Digit::default(); width]);
+    /// For about `expected` keys with columns of `types`, of which there is at least one.
+    pub fn new(types: &[DataType], expected: usize) -> Self {
+        let coding = Coding::Packed(vec![Digit::default(); types.len()]);
+        let own = |text: &DataType| {
+            (types.len() > 1 && *text == DataType::Utf8).then(|| Self::new(&[DataType::Utf8], 0))
+        };
         let numbers = KeyNumbers { count: 0, coding, slots: Slots::Dense(vec![NO_NUMBER]) };
-        Self { numbers, expected, pieces: Vec::new(), bytes: 0 }
+        Self {
+            numbers,
+            expected,
+            texts: types.iter().map(own).collect(),
+            pieces: Vec::new(),
+            bytes: 0,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -246,7 +259,9 @@ impl GroupKeys {
     }
 
     pub fn bytes(&self) -> usize {
-        self.numbers.bytes() + self.bytes
+        self.numbers.bytes()
+            + self.bytes
+            + self.texts.iter().flatten().map(Self::bytes).sum::<usize>()
     }
 
     /// The columns of the keys, in pieces, in the order of their numbers.
@@ -256,8 +271,13 @@ impl GroupKeys {
 
     /// The number of each row of `columns`.
     pub fn add(&mut self, columns: &[ArrayRef]) -> Result<Vec<u32>> {
-        let (keys, rows) = (words_of(columns)?, columns[0].len());
-        let mut added = self.numbers.add(&keys, rows);
+        let are_many = |text: &mut Self| text.count() > FEW_TEXTS;
+        let outgrown = self.texts.iter_mut().filter_map(|text| text.take_if(are_many)).count();
+        let (keys, rows) = (words_with(&mut self.texts, columns)?, columns[0].len());
+        if outgrown > 0 {
+            self.numbers = KeyNumbers::sparse(Coding::hashed(0, &keys)?, self.count());
+        }
+        let mut added = if outgrown > 0 { None } else { self.numbers.add(&keys, rows) };
         let (numbers, firsts) = loop {
             if let Some(added) = added {
                 break added;
@@ -265,8 +285,11 @@ impl GroupKeys {
             self.numbers = self.numbers.successor(&keys, self.expected)?;
             let mut is_whole = true;
             for piece in &self.pieces {
-                is_whole =
-                    is_whole && self.numbers.add(&words_of(piece)?, piece[0].len()).is_some();
+                is_whole = is_whole
+                    && self
+                        .numbers
+                        .add(&words_with(&mut self.texts, piece)?, piece[0].len())
+                        .is_some();
             }
             added = is_whole.then(|| self.numbers.add(&keys, rows)).flatten();
         };
@@ -281,6 +304,16 @@ impl GroupKeys {
 
 fn words_of(columns: &[ArrayRef]) -> Result<Vec<Words>> {
     columns.iter().map(Words::of).collect()
+}
+
+/// As [`words_of`], but a column that has `texts` gives its numbers among those.
+fn words_with(texts: &mut [Option<GroupKeys>], columns: &[ArrayRef]) -> Result<Vec<Words>> {
+    let words = |(column, texts): (&ArrayRef, &mut Option<GroupKeys>)| {
+        let Some(texts) = texts else { return Words::of(column) };
+        let numbers = texts.add(std::slice::from_ref(column))?.into_iter().map(i64::from);
+        Ok(Words { values: Values::Narrow(numbers.collect()), nulls: None })
+    };
+    columns.iter().zip(texts).map(words).collect()
 }
 
 fn are_dense(codes: u64, keys: usize) -> bool {
@@ -336,7 +369,13 @@ mod tests {
     #[test]
     fn keys_are_numbered_as_they_come_whatever_their_ranges() {
         for seed in 0..8 {
-            let (mut groups, mut expected) = (GroupKeys::new(3, 10), HashMap::new());
+            let (mut groups, mut expected) = (
+                GroupKeys::new(
+                    &[DataType::Int64, DataType::Decimal128(38, 10), DataType::Utf8],
+                    10,
+                ),
+                HashMap::new(),
+            );
             for batch in batches(seed) {
                 let numbers = groups.add(&columns(&batch)).unwrap();
                 for (key, number) in batch.into_iter().zip(numbers) {
@@ -345,6 +384,17 @@ mod tests {
                 }
             }
             assert_eq!(groups.count(), expected.len());
+        }
+    }
+
+    #[test]
+    fn keys_keep_their_numbers_when_a_text_turns_out_to_have_many_values() {
+        let mut groups =
+            GroupKeys::new(&[DataType::Int64, DataType::Decimal128(38, 10), DataType::Utf8], 10);
+        let keys = Vec::from_iter((0..3 * FEW_TEXTS).map(|n| (Some(1), None, Some(n.to_string()))));
+        for _ in 0..2 {
+            let numbers = keys.chunks(1000).flat_map(|keys| groups.add(&columns(keys)).unwrap());
+            assert!(numbers.eq(0..keys.len() as u32));
         }
     }
 

@@ -1,19 +1,25 @@
 //! The result of each window function. The common ones take one pass over plain arrays.
 
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::physical_planner::create_window_expr_with_name;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Decimal128Array, Int64Array, RecordBatch, UInt32Array, UInt64Array,
-    make_comparator,
+    make_comparator, new_empty_array,
 };
 use datafusion::arrow::compute::{SortOptions, concat, take};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type};
-use datafusion::common::ScalarValue;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::memory_pool::MemoryReservation;
-use datafusion::logical_expr::{Accumulator, WindowFrame};
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::logical_expr::{
+    Accumulator, Expr, ExprSchemable, WindowFrame, WindowFunctionDefinition,
+};
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
 };
@@ -22,7 +28,7 @@ use freshet_base::Result;
 use super::frames::{Partitions, counts_months};
 use crate::function::Maintenance;
 use crate::operators::{BATCH_BYTES, BATCH_ROWS, RowBytes};
-use crate::{checkpoint, classify};
+use crate::{Expression, checkpoint, classify};
 
 /// No sum of 2³² terms of this size leaves 38 digits.
 const MAX_PLAIN_TERM: u128 = 1 << 94;
@@ -32,13 +38,13 @@ type Pieces = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
 
 #[derive(Debug)]
 pub struct Call {
-    pub function: Function,
-    pub frame: WindowFrame,
-    pub returns: DataType,
+    function: Function,
+    frame: WindowFrame,
+    pub(super) returns: DataType,
 }
 
 #[derive(Debug)]
-pub enum Function {
+enum Function {
     RowNumber,
     Rank,
     DenseRank,
@@ -59,7 +65,32 @@ pub enum Function {
 }
 
 impl Call {
-    pub fn evaluate(&self, partitions: &Partitions, memory: MemoryReservation) -> Result<Pieces> {
+    /// The keys of `call` are columns of `input`, and its arguments are columns or literals.
+    pub fn compile(call: &WindowFunction, input: &DFSchema) -> Result<Self> {
+        let (frame, returns) =
+            (call.params.window_frame.clone(), Expr::from(call.clone()).get_type(input)?);
+        Ok(Self { function: function(call, input)?, frame, returns })
+    }
+
+    /// The result for every row of `partitions`. Its pieces are paid for by `memory` as they come.
+    pub fn results(&self, partitions: &Partitions, memory: MemoryReservation) -> Result<ArrayRef> {
+        let (mut pieces, mut rows) =
+            (vec![new_empty_array(&self.returns)], partitions.rows.num_rows());
+        let mut rest =
+            (rows > 0).then(|| self.evaluate(partitions, memory.new_empty())).transpose()?;
+        while let Some(piece) = rest.as_mut().filter(|_| rows > 0).and_then(Iterator::next) {
+            let piece = pieces.push_mut(piece?);
+            memory.try_grow(2 * piece.get_buffer_memory_size()).map_err(classify)?;
+            rows -= piece.len();
+        }
+        Ok(concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref)))?)
+    }
+
+    pub(super) fn evaluate(
+        &self,
+        partitions: &Partitions,
+        memory: MemoryReservation,
+    ) -> Result<Pieces> {
         let rows = &partitions.rows;
         let numbers = |numbers: Vec<u64>| Ok(whole(UInt64Array::from(numbers)));
         match &self.function {
@@ -136,8 +167,50 @@ impl Call {
     }
 }
 
+pub fn window_expr(
+    call: &WindowFunction,
+    name: &str,
+    input: &DFSchema,
+) -> Result<Arc<dyn WindowExpr>> {
+    let (properties, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+    Ok(create_window_expr_with_name(&call.clone().into(), name, input, &properties, &context)?)
+}
+
+fn function(call: &WindowFunction, input: &DFSchema) -> Result<Function> {
+    let arguments = &call.params.args[..];
+    if let WindowFunctionDefinition::AggregateUDF(aggregate) = &call.fun {
+        let compiled = arguments.iter().map(|value| Ok(Expression::compile(value, input)?.into()));
+        let built = AggregateExprBuilder::new(aggregate.clone(), compiled.collect::<Result<_>>()?)
+            .schema(input.inner().clone())
+            .alias(aggregate.name())
+            .with_distinct(call.params.distinct);
+        return Ok(Function::Aggregate(built.build()?.into()));
+    }
+    Ok(match (call.fun.name(), arguments) {
+        ("row_number", _) => Function::RowNumber,
+        ("rank", _) => Function::Rank,
+        ("dense_rank", _) => Function::DenseRank,
+        (name @ ("first_value" | "last_value"), [Expr::Column(value)]) => {
+            Function::End { column: input.index_of_column(value)?, is_last: name == "last_value" }
+        }
+        (
+            name @ ("lag" | "lead"),
+            [
+                Expr::Column(value),
+                Expr::Literal(ScalarValue::Int64(Some(rows)), _),
+                Expr::Literal(default, _),
+            ],
+        ) => Function::Shift {
+            column: input.index_of_column(value)?,
+            by: if name == "lag" { -rows } else { *rows },
+            default: default.cast_to(&arguments[0].get_type(input)?)?,
+        },
+        (name, _) => Function::Other(window_expr(call, name, input)?),
+    })
+}
+
 /// The results of one of DataFusion's calls for the sorted `rows` of one partition, which has some.
-pub fn evaluate_partition(call: &dyn WindowExpr, rows: RecordBatch) -> Result<ArrayRef> {
+fn evaluate_partition(call: &dyn WindowExpr, rows: RecordBatch) -> Result<ArrayRef> {
     let (frame, kind) = (call.get_window_frame(), call.as_any());
     if !counts_months(frame) {
         return Ok(call.evaluate(&rows)?);

@@ -36,16 +36,24 @@ fn runs(starts: &[u32]) -> impl Iterator<Item = Range<u32>> {
 }
 
 impl Partitions {
-    pub fn new(rows: RecordBatch, window: &Window) -> Result<Self> {
-        let keys = Vec::from_iter(window.partition_by.iter().map(|&key| rows.column(key).clone()));
-        let order_by = window.order_by.iter();
+    /// Each of `starts` is a later row than the one before, and the last is the number of rows.
+    pub fn new(
+        rows: RecordBatch,
+        starts: Vec<u32>,
+        keys: impl Iterator<Item = (usize, SortOptions)>,
+    ) -> Self {
         let (order_by, options) =
-            order_by.map(|key| (rows.column(key.column).clone(), key.options)).unzip();
-        let starts = run_starts(&keys, rows.num_rows())?;
-        Ok(Self { rows, starts, order_by, options, peer_starts: OnceCell::new() })
+            keys.map(|(place, options)| (rows.column(place).clone(), options)).unzip();
+        Self { rows, starts, order_by, options, peer_starts: OnceCell::new() }
     }
 
-    pub fn one(rows: RecordBatch, keys: Vec<SortColumn>) -> Self {
+    pub(super) fn of(rows: RecordBatch, window: &Window) -> Result<Self> {
+        let keys = Vec::from_iter(window.partition_by.iter().map(|&key| rows.column(key).clone()));
+        let starts = run_starts(&keys, rows.num_rows())?;
+        Ok(Self::new(rows, starts, window.order_by.iter().map(|key| (key.column, key.options))))
+    }
+
+    pub(super) fn one(rows: RecordBatch, keys: Vec<SortColumn>) -> Self {
         let (order_by, options) =
             keys.into_iter().map(|key| (key.values, key.options.unwrap_or_default())).unzip();
         Self {

@@ -15,9 +15,9 @@ use freshet_base::{Error, Result};
 use freshet_types::batch_bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-pub use self::calls::{Call, Function, evaluate_partition};
-pub use self::frames::counts_months;
-use self::frames::{Partitions, run_starts};
+pub use self::calls::{Call, window_expr};
+use self::frames::run_starts;
+pub use self::frames::{Partitions, counts_months};
 use super::{Batches, Operator, SortKey, Task, expanded, joined, steps};
 use crate::classify;
 
@@ -92,7 +92,7 @@ impl Window {
         let Some(first) = read.first() else { return Ok(stream::empty().boxed()) };
         let rows = joined(first.schema(), &read, &memory)?;
         memory.try_grow(rows.num_rows() * self.calls.len() * BYTES_PER_RESULT).map_err(classify)?;
-        let partitions = Partitions::new(rows, self)?;
+        let partitions = Partitions::of(rows, self)?;
         let results = self.calls.iter().map(|call| {
             let pieces = call.evaluate(&partitions, memory.new_empty())?;
             Ok((new_empty_array(&call.returns), pieces))

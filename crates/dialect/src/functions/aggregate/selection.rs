@@ -1,13 +1,15 @@
-//! The aggregate behind MEDIAN and the continuous percentiles. It keeps the numbers of each group, and
-//! selects the two around the wanted place without sorting the others.
+//! The aggregate behind MEDIAN and the percentiles of numbers. It keeps the numbers of each group, and
+//! selects the two around the wanted place without sorting the others. Its result is a [`Pivot`], from
+//! which a kernel takes the percentile.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BooleanArray, ListArray,
-    PrimitiveArray,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, BinaryArray, BooleanArray,
+    Decimal128Array, Float64Array, ListArray, PrimitiveArray,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, Float64Type, i256};
@@ -17,64 +19,107 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 use freshet_base::Result;
 use freshet_execute::function::{Aggregator, Behaviour, FunctionId, Maintenance};
 use freshet_execute::{carry, checkpoint};
-use freshet_types::decimal::divide_rounded_wide;
+use freshet_types::decimal::{divide_rounded_wide, narrow, out_of_range, pow10};
+use freshet_types::percentile::{Percentile, Pivot, WHOLE};
+use freshet_types::rank::float_order;
 use freshet_types::{SqlType, canonical_float, for_each_valid};
 use serde::{Deserialize, Serialize};
 
 use super::{Aggregation, BasicCall};
 use crate::functions::sketch::digest;
+use crate::kernel::Kernel;
 use crate::typed::Typed;
 
-pub const NAME: &str = "interpolate";
+pub const NAME: &str = "pivot";
 const VERSION: u32 = 1;
-/// A fraction is held as a multiple of `1 / WHOLE`, so that 0.3 of ten rows is exactly three.
-pub const WHOLE: i128 = 10_i128.pow(15);
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Place {
-    pub fraction: i128,
-    pub descending: bool,
-    pub distinct: bool,
-}
 
 impl Aggregation<'_> {
-    /// The number at `place` among those of `value`, which has the type of the result.
-    pub(super) fn interpolate(&mut self, value: Typed, place: Place) -> Result<Typed> {
-        let returns = value.sql_type;
-        let function = super::load(FunctionId::new(NAME, VERSION, place, [returns], returns)?)?;
-        (self.place)(BasicCall { function, argument: value.expr, distinct: false, returns })
+    /// The `percentile` of the numbers of `value`. `returns` has no less scale than they do.
+    pub(super) fn percentile(
+        &mut self,
+        value: Typed,
+        percentile: Percentile,
+        returns: SqlType,
+    ) -> Result<Typed> {
+        let numbers = value
+            .sql_type
+            .digits()
+            .map_or(SqlType::Float, |(whole, scale)| SqlType::number(whole, scale));
+        let selection = Selection { percentile, distinct: self.distinct, numbers };
+        let function =
+            super::load(FunctionId::new(NAME, VERSION, selection, [], SqlType::BINARY)?)?;
+        let argument = value.cast(numbers)?.expr;
+        let pivot = (self.place)(BasicCall {
+            function,
+            argument,
+            distinct: false,
+            returns: SqlType::BINARY,
+        })?;
+        BETWEEN.call((percentile, numbers), [pivot], returns)
     }
 }
 
+pub static BETWEEN: Kernel<(Percentile, SqlType)> =
+    Kernel::new("between", 1, |(percentile, numbers), args| {
+        let pivots =
+            args[0].as_binary::<i32>().iter().map(|bytes| bytes.map(Pivot::from_bytes).transpose());
+        let pivots = pivots.collect::<Result<Vec<_>>>()?.into_iter();
+        let ends =
+            pivots.map(|pivot| pivot.map(|pivot| (pivot.values, percentile.places(pivot.count).1)));
+        let Some(((_, from), (whole, scale))) = numbers.digits().zip(args.returns().digits())
+        else {
+            let between = |(ends, beyond): ([i128; 2], i128)| {
+                let [first, second] =
+                    ends.map(|end| f64::from_bits(float_order(end as i64) as u64));
+                canonical_float(digest::between(first, second, beyond as f64 / WHOLE as f64))
+            };
+            return Ok(Arc::new(Float64Array::from_iter(ends.map(|ends| ends.map(between)))));
+        };
+        let wide = i256::from_i128;
+        let between = |([first, second], beyond): ([i128; 2], i128)| {
+            let weighted = (wide(first) * wide(WHOLE - beyond) + wide(second) * wide(beyond))
+                * wide(pow10(scale - from));
+            narrow(divide_rounded_wide(weighted, wide(WHOLE)), whole + scale)
+                .ok_or_else(|| out_of_range(args.returns()))
+        };
+        let results =
+            ends.map(|ends| ends.map(between).transpose()).collect::<Result<Decimal128Array>>()?;
+        Ok(Arc::new(results.with_data_type(args.returns().to_arrow())))
+    });
+
 pub fn load(identity: &FunctionId) -> Result<(u32, Behaviour, Arc<dyn Aggregator>)> {
-    let (place, returns) = (Place::deserialize(&identity.parameters)?, identity.returns());
-    Ok((VERSION, Behaviour::Plain, Arc::new(Interpolation { place, returns })))
+    Ok((VERSION, Behaviour::Plain, Arc::new(Selection::deserialize(&identity.parameters)?)))
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Interpolation {
-    place: Place,
-    returns: SqlType,
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Selection {
+    percentile: Percentile,
+    distinct: bool,
+    numbers: SqlType,
 }
 
-impl Aggregator for Interpolation {
+impl Aggregator for Selection {
     fn maintenance(&self) -> Maintenance {
-        Maintenance::Recomputed
+        if self.distinct {
+            Maintenance::Recomputed
+        } else {
+            Maintenance::Percentile(self.percentile)
+        }
     }
 
     fn state(&self, _: bool) -> Vec<DataType> {
-        vec![DataType::new_list(self.returns.to_arrow(), true)]
+        vec![DataType::new_list(self.numbers.to_arrow(), true)]
     }
 
     fn accumulator(self: Arc<Self>, _: bool) -> Box<dyn Accumulator> {
-        match self.returns {
+        match self.numbers {
             SqlType::Float => Box::new(Numbers::<Float64Type>::new(*self)),
             _ => Box::new(Numbers::<Decimal128Type>::new(*self)),
         }
     }
 
     fn groups_accumulator(self: Arc<Self>) -> Option<Box<dyn GroupsAccumulator>> {
-        Some(match self.returns {
+        Some(match self.numbers {
             SqlType::Float => Box::new(Numbers::<Float64Type>::new(*self)),
             _ => Box::new(Numbers::<Decimal128Type>::new(*self)),
         })
@@ -82,34 +127,32 @@ impl Aggregator for Interpolation {
 }
 
 trait Number: ArrowPrimitiveType + Debug + Send + Sync {
-    /// The number that is `fraction` of the way from `first` to `second`.
-    fn between(first: Self::Native, second: Self::Native, fraction: i128) -> Self::Native;
+    /// The number as a [`Pivot`] holds it.
+    fn in_pivot(number: Self::Native) -> i128;
 }
 
 impl Number for Float64Type {
-    fn between(first: f64, second: f64, fraction: i128) -> f64 {
-        canonical_float(digest::between(first, second, fraction as f64 / WHOLE as f64))
+    fn in_pivot(number: f64) -> i128 {
+        float_order(number.to_bits() as i64).into()
     }
 }
 
 impl Number for Decimal128Type {
-    fn between(first: i128, second: i128, fraction: i128) -> i128 {
-        let wide = i256::from_i128;
-        let weighted = wide(first) * wide(WHOLE - fraction) + wide(second) * wide(fraction);
-        divide_rounded_wide(weighted, wide(WHOLE)).as_i128()
+    fn in_pivot(number: i128) -> i128 {
+        number
     }
 }
 
 /// The numbers of each group, as they came. As an `Accumulator` it has one group.
 #[derive(Debug)]
 struct Numbers<T: Number> {
-    function: Interpolation,
+    function: Selection,
     groups: Vec<VecDeque<T::Native>>,
     count: usize,
 }
 
 impl<T: Number> Numbers<T> {
-    fn new(function: Interpolation) -> Self {
+    fn new(function: Selection) -> Self {
         Self { function, groups: Vec::new(), count: 0 }
     }
 
@@ -138,7 +181,7 @@ impl<T: Number> Numbers<T> {
     }
 
     fn lists(&self, groups: &[VecDeque<T::Native>]) -> FusionResult<ArrayRef> {
-        let data_type = self.function.returns.to_arrow();
+        let data_type = self.function.numbers.to_arrow();
         let values = PrimitiveArray::<T>::from_iter_values(groups.iter().flatten().copied());
         let values = Arc::new(values.with_data_type(data_type.clone()));
         let ends = OffsetBuffer::from_lengths(groups.iter().map(VecDeque::len));
@@ -151,28 +194,38 @@ impl<T: Number> Numbers<T> {
     }
 
     fn results(&self, groups: Vec<VecDeque<T::Native>>) -> FusionResult<ArrayRef> {
-        let result = |numbers: VecDeque<_>| checkpoint().map(|()| self.result(numbers.into()));
-        let results = groups.into_iter().map(result).collect::<Result<PrimitiveArray<T>>>();
-        Ok(Arc::new(results.map_err(carry)?.with_data_type(self.function.returns.to_arrow())))
+        let result = |numbers: VecDeque<_>| {
+            checkpoint().map(|()| self.pivot(numbers.into()).and_then(Pivot::to_bytes))
+        };
+        Ok(Arc::new(
+            groups.into_iter().map(result).collect::<Result<BinaryArray>>().map_err(carry)?,
+        ))
     }
 
-    fn result(&self, mut numbers: Vec<T::Native>) -> Option<T::Native> {
-        let Place { fraction, descending, distinct } = self.function.place;
+    fn pivot(&self, mut numbers: Vec<T::Native>) -> Option<Pivot> {
+        let Selection { percentile, distinct, .. } = self.function;
         let ascending = |a: &T::Native, b: &T::Native| a.compare(*b);
         if distinct {
             numbers.sort_unstable_by(ascending);
             numbers.dedup_by(|a, b| a.is_eq(*b));
         }
-        let last = numbers.len().checked_sub(1)?;
-        let (steps, beyond) = (fraction * last as i128 / WHOLE, fraction * last as i128 % WHOLE);
-        let place = if descending { last - steps as usize } else { steps as usize };
-        let (lesser, &mut first, greater) = numbers.select_nth_unstable_by(place, ascending);
-        let second = match descending {
-            _ if beyond == 0 => first,
-            true => lesser.iter().copied().max_by(ascending)?,
-            false => greater.iter().copied().min_by(ascending)?,
+        let count = Some(numbers.len() as i64).filter(|&count| count > 0)?;
+        let ([place, next], _) = percentile.places(count);
+        let (lesser, &mut first, greater) =
+            numbers.select_nth_unstable_by(place as usize, ascending);
+        let second = match next.cmp(&place) {
+            Ordering::Equal => first,
+            Ordering::Less => lesser.iter().copied().max_by(ascending)?,
+            Ordering::Greater => greater.iter().copied().min_by(ascending)?,
         };
-        Some(T::between(first, second, beyond))
+        let [before, after] = [lesser, greater]
+            .map(|side| side.iter().filter(|other| other.is_eq(first)).count() as i64);
+        Some(Pivot {
+            count,
+            below: place - before,
+            ties: before + 1 + after,
+            values: [first, second].map(T::in_pivot),
+        })
     }
 }
 
