@@ -30,6 +30,14 @@ pub struct StepMetrics {
     pub time: Duration,
 }
 
+impl StepMetrics {
+    pub fn include(&mut self, other: &Self) {
+        self.rows_read += other.rows_read;
+        self.rows_changed += other.rows_changed;
+        self.time += other.time;
+    }
+}
+
 pub trait SourceNames {
     fn table(&self, source: SourceId) -> String;
     fn column(&self, source: SourceId, column: usize) -> String;

@@ -45,5 +45,6 @@ pub use bag::Bag;
 pub use explain::{Operator, SourceNames, StepMetrics};
 pub use placeholder::{source_of, source_table};
 pub use program::{Program, State};
+pub use step::on_old_row;
 pub use tables::{Index, Resources, SourceId, StateId, TableRef, Tables};
 pub use volume::Volume;

@@ -28,6 +28,7 @@ mod refresh;
 mod refresher;
 mod run;
 mod scheduling;
+mod slices;
 mod sources;
 mod step_pools;
 mod streams;

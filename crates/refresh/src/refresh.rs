@@ -8,10 +8,10 @@ use freshet_catalog::{
     Contents, IndexUse, Object, Outcome, RebuildCause, RefreshRecord, RefreshStatistics,
     TableColumn,
 };
-use freshet_delta::{Program, Resources, StepMetrics, TableRef, Tables};
+use freshet_delta::{Program, Resources, StepMetrics, TableRef, Tables, on_old_row};
 use freshet_dialect::Purpose;
 use freshet_execute::{Executor, WorkerMetrics, plan};
-use freshet_storage::{Edit, Layout, Store, TableScan, Transaction, Version, layout_of};
+use freshet_storage::{Edit, Layout, RowMeter, Store, TableScan, Transaction, Version, layout_of};
 use freshet_types::Weighted;
 
 use crate::activity::ActivityGuard;
@@ -20,6 +20,7 @@ use crate::compile::{bind, tie_breaker};
 use crate::decide::Decision;
 use crate::inputs::Inputs;
 use crate::plan::{Plan, Planner};
+use crate::slices::Slices;
 use crate::tables::RefreshTables;
 use crate::{FrozenRegion, Refresher, custom, step_pools};
 
@@ -45,6 +46,20 @@ pub struct Prepared {
     pub work: Vec<StepMetrics>,
     /// What each worker did, in a build.
     pub shares: Vec<WorkerMetrics>,
+}
+
+/// What the steps of an incremental refresh have done so far.
+struct Written {
+    table: Edit,
+    helpers: Vec<(ObjectId, Edit)>,
+    work: Vec<StepMetrics>,
+}
+
+impl Written {
+    fn nothing(prepared: &Prepared) -> Self {
+        let helpers = prepared.contents.helpers.iter().map(|&id| (id, Edit::default())).collect();
+        Self { table: Edit::default(), helpers, work: Vec::new() }
+    }
 }
 
 impl<'a> Refresh<'a> {
@@ -155,23 +170,84 @@ impl<'a> Refresh<'a> {
         if catches_up {
             self.replace_helpers(&mut prepared, Some(program))?;
         }
-        let resources = self.resources();
-        let mut tables =
-            RefreshTables::new(self.store, &resources, &self.inputs, &prepared.contents.helpers)?;
+        let (resources, meter, mut written) =
+            (self.resources(), RowMeter::default(), Written::nothing(&prepared));
         if catches_up {
+            let mut tables = self.tables(&resources, &self.inputs, &written, &meter)?;
             tables.catch_up(program)?;
+            written.helpers = tables.into_edits();
         }
-        let change;
-        (change, prepared.work) = program.advance(&tables, &resources)?;
+        let written = match self.step(program, &self.inputs, &written, &meter) {
+            Err(error) if error.kind() == ErrorKind::Memory => {
+                self.step_in_slices(program, written, &meter)?
+            }
+            outcome => outcome?,
+        };
+        let tables = self.tables(&resources, &self.inputs, &written, &meter)?;
+        prepared.work = written.work;
+        self.stage(
+            tables,
+            Some(program),
+            &*self.store.latest(self.table.id)?,
+            written.table,
+            prepared,
+        )
+    }
+
+    fn tables<'t>(
+        &'t self,
+        resources: &'t Resources,
+        inputs: &'t Inputs,
+        written: &Written,
+        meter: &RowMeter,
+    ) -> Result<RefreshTables<'t>> {
+        let mut tables = RefreshTables::new(self.store, resources, inputs, &written.helpers)?;
+        tables.meter = meter.clone();
+        Ok(tables)
+    }
+
+    /// All that has been written once the change of `inputs` has followed what was written `earlier`.
+    fn step(
+        &self,
+        program: &Program,
+        inputs: &Inputs,
+        earlier: &Written,
+        meter: &RowMeter,
+    ) -> Result<Written> {
+        let resources = self.resources();
+        let tables = self.tables(&resources, inputs, earlier, meter)?;
+        let (change, mut work) = program.advance(&tables, &resources)?;
         let active = |chunk: &Weighted| match &self.region {
             Some(region) => region.active_part(chunk),
             None => Ok(chunk.clone()),
         };
         let change = change.chunks().iter().map(active).collect::<Result<Vec<_>>>()?;
 
-        let before = self.store.latest(self.table.id)?;
-        let edit = self.store.merge(&before, &self.layout, &self.row_key(program), &change)?;
-        self.stage(tables, Some(program), &before, edit, prepared)
+        let (before, mut table) =
+            (self.store.latest(self.table.id)?.apply(&earlier.table)?, earlier.table.clone());
+        table.extend(self.store.merge(&before, &self.layout, &self.row_key(program), &change)?);
+        work.iter_mut().zip(&earlier.work).for_each(|(work, earlier)| work.include(earlier));
+        Ok(Written { table, helpers: tables.into_edits(), work })
+    }
+
+    fn step_in_slices(
+        &self,
+        program: &Program,
+        mut written: Written,
+        meter: &RowMeter,
+    ) -> Result<Written> {
+        let mut slices = Slices::of(self.store, &self.inputs)?;
+        while let Some(slice) = slices.peek()? {
+            match self.step(program, &slice, &written, meter) {
+                Ok(more) => {
+                    written = more;
+                    slices.pass(slice);
+                }
+                Err(error) if error.kind() == ErrorKind::Memory && slices.shrink() => {}
+                Err(error) => return Err(on_old_row(error)),
+            }
+        }
+        Ok(written)
     }
 
     fn build(&self, decision: &Decision) -> Result<Prepared> {
@@ -184,8 +260,12 @@ impl<'a> Refresh<'a> {
         self.replace_helpers(&mut prepared, equipped)?;
 
         let resources = self.resources();
-        let mut tables =
-            RefreshTables::new(self.store, &resources, &self.inputs, &prepared.contents.helpers)?;
+        let mut tables = RefreshTables::new(
+            self.store,
+            &resources,
+            &self.inputs,
+            &Written::nothing(&prepared).helpers,
+        )?;
         tables.has_steps = equipped.is_some();
         let (before, backfill) = (self.store.latest(self.table.id)?, self.backfill()?);
         if self.table.as_dynamic_table()?.is_custom() {

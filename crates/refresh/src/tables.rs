@@ -17,8 +17,8 @@ struct Helper<'a> {
     id: ObjectId,
     state: &'a State,
     layout: Layout,
-    /// The rows that [`RefreshTables::catch_up`] wrote. They count as older than the refresh.
-    caught_up: Edit,
+    /// What this refresh wrote before its step, such as the rows of [`RefreshTables::catch_up`].
+    earlier: Edit,
     before: Arc<Version>,
     edit: OnceLock<Edit>,
 }
@@ -36,18 +36,29 @@ pub struct RefreshTables<'a> {
 }
 
 impl<'a> RefreshTables<'a> {
-    /// `helpers` has a table for each state of the program, or none if no state is used.
+    /// `helpers` has a table for each state of the program, or none if no state is used. Each comes with
+    /// what this refresh has written to it so far.
     pub fn new(
         store: &'a Store,
         resources: &'a Resources,
         inputs: &'a Inputs,
-        helpers: &[ObjectId],
+        helpers: &[(ObjectId, Edit)],
     ) -> Result<Self> {
-        let helper = |(state, &id): (&'a State, &ObjectId)| {
+        let helper = |(state, (id, earlier)): (&'a State, &(ObjectId, Edit))| {
             let types = state.schema.fields().iter().map(|field| field.data_type().clone());
             let layout = Layout::new((0..).map(ColumnId::nth).zip(types));
-            let (caught_up, edit) = Default::default();
-            Ok(Helper { id, state, layout, caught_up, before: store.latest(id)?, edit })
+            let before = match store.latest(*id)? {
+                latest if earlier.is_empty() => latest,
+                latest => Arc::new(latest.apply(earlier)?),
+            };
+            Ok(Helper {
+                id: *id,
+                state,
+                layout,
+                earlier: earlier.clone(),
+                before,
+                edit: OnceLock::new(),
+            })
         };
         let helpers = inputs.compiled.program.iter().flat_map(Program::states).zip(helpers);
         let helpers = helpers.map(helper).collect::<Result<_>>()?;
@@ -55,17 +66,12 @@ impl<'a> RefreshTables<'a> {
         Ok(Self { store, resources, inputs, helpers, rewound: false, has_steps, meter })
     }
 
-    /// Fills the empty helper tables and builds the indexes that the last refresh left out.
+    /// Fills the empty helper tables and builds the indexes that the last refresh left out. The
+    /// tables then serve no step.
     pub fn catch_up(&mut self, program: &Program) -> Result<()> {
         self.rewound = true;
         program.catch_up(self, self.resources)?;
-        program.indexes().try_for_each(|index| self.ensure_index(index).map(drop))?;
-        self.rewound = false;
-        for helper in &mut self.helpers {
-            helper.caught_up = helper.edit.take().unwrap_or_default();
-            helper.before = Arc::new(helper.before.apply(&helper.caught_up)?);
-        }
-        Ok(())
+        program.indexes().try_for_each(|index| self.ensure_index(index).map(drop))
     }
 
     /// Runs `work`, and meanwhile builds the indexes of `program` on its sources.
@@ -97,11 +103,12 @@ impl<'a> RefreshTables<'a> {
         Ok(IndexUse { table: id, key: IndexKey::new(key.ids().to_vec(), order) })
     }
 
-    pub fn into_edits(self) -> impl Iterator<Item = (ObjectId, Edit)> {
-        self.helpers.into_iter().map(|Helper { id, mut caught_up, edit, .. }| {
-            caught_up.extend(edit.into_inner().unwrap_or_default());
-            (id, caught_up)
-        })
+    pub fn into_edits(self) -> Vec<(ObjectId, Edit)> {
+        let edits = self.helpers.into_iter().map(|Helper { id, mut earlier, edit, .. }| {
+            earlier.extend(edit.into_inner().unwrap_or_default());
+            (id, earlier)
+        });
+        edits.collect()
     }
 
     fn before(&self, table: TableRef) -> (ObjectId, &Layout, &Version) {

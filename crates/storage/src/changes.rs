@@ -15,9 +15,9 @@ use rayon::prelude::*;
 use roaring::{RoaringBitmap, RoaringTreemap};
 
 use crate::version::{Part, all_positions};
-use crate::{Store, Version};
+use crate::{Edit, Store, Version};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Selection(Vec<(Arc<Segment>, RoaringBitmap)>);
 
 impl FromIterator<(Arc<Segment>, RoaringBitmap)> for Selection {
@@ -38,6 +38,20 @@ impl Selection {
 
     pub fn rows(&self) -> u64 {
         self.0.iter().map(|(_, positions)| positions.len()).sum()
+    }
+
+    /// Removes its first `rows` rows, and gives them.
+    fn take_first(&mut self, rows: &mut u64) -> Self {
+        let first = self.0.iter_mut().map(|(segment, positions)| {
+            let mut taken = positions.clone();
+            taken.remove_biggest(positions.len().saturating_sub(*rows));
+            *positions -= &taken;
+            *rows -= taken.len();
+            (segment.clone(), taken)
+        });
+        let first = first.collect();
+        self.0.retain(|(_, positions)| !positions.is_empty());
+        first
     }
 
     /// Fetches the rows on all cores, in batches of at most `chunk_rows`. Each batch passes through
@@ -80,7 +94,7 @@ impl Selection {
 }
 
 /// Deleted and inserted rows. A row can be among both, as after an UPDATE that changed nothing.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Changes {
     pub inserted: Selection,
     pub deleted: Selection,
@@ -89,6 +103,30 @@ pub struct Changes {
 impl Changes {
     pub fn rows(&self) -> u64 {
         self.inserted.rows() + self.deleted.rows()
+    }
+
+    /// Removes its first `rows` rows, and gives them. The deletions come first.
+    pub fn take_first(&mut self, mut rows: u64) -> Self {
+        let deleted = self.deleted.take_first(&mut rows);
+        Self { inserted: self.inserted.take_first(&mut rows), deleted }
+    }
+
+    /// `version` after these changes. It must have the deleted rows, at the same positions.
+    pub fn applied_to(&self, version: &Version) -> Result<Version> {
+        let deleted =
+            self.deleted.0.iter().map(|(segment, positions)| (segment.id, positions.clone()));
+        let mut parts =
+            version.apply(&Edit { added: Vec::new(), deleted: deleted.collect() })?.parts;
+        for (segment, positions) in &self.inserted.0 {
+            match parts.binary_search_by_key(&segment.id, |part| part.segment.id) {
+                Ok(place) => *Arc::make_mut(&mut parts[place].deleted) -= positions,
+                Err(place) => {
+                    let deleted = Arc::new(all_positions(segment) - positions);
+                    parts.insert(place, Part { segment: segment.clone(), deleted });
+                }
+            }
+        }
+        Ok(Version { parts })
     }
 
     /// The distinct hashes of the `key` columns of the changed rows.
@@ -144,6 +182,21 @@ impl Store {
             inserted: inserted.into_values().collect(),
             deleted: deleted.into_values().collect(),
         })
+    }
+
+    /// The parts of the time from `from` to `to` in which compaction moved no row of `table`. The changes
+    /// of each can be [applied](Changes::applied_to) to the version at its start.
+    pub fn times_between_compactions(
+        &self,
+        table: ObjectId,
+        from: Timestamp,
+        to: Timestamp,
+    ) -> Result<Vec<[Timestamp; 2]>> {
+        let log = self.catalog.log(table, from, to)?;
+        let moves: BTreeSet<_> =
+            log.deleted.iter().filter(|logged| !logged.is_change).map(|logged| logged.at).collect();
+        let ends = moves.iter().map(|moved| Timestamp(moved.0 - 1)).chain([to]);
+        Ok([from].into_iter().chain(moves.iter().copied()).zip(ends).map(Into::into).collect())
     }
 
     /// Whether any commit in the range changed rows, even if the changes cancel.

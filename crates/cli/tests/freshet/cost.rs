@@ -325,16 +325,37 @@ fn a_change_to_an_unused_column_stops_at_the_source_and_no_change_reads_nothing(
 }
 
 #[test]
-fn a_change_beyond_the_memory_budget_rebuilds_and_says_so() {
+fn a_change_beyond_the_memory_budget_is_applied_in_slices() {
+    with_stack(|| {
+        let sizes = Sizes { merge_width: 2, ..Sizes::default() };
+        let mut client = Client::open(Options { memory_bytes: Some(16 << 20), ..options(sizes) });
+        client.create_numbers(120_000);
+        client.run("CREATE TABLE t AS SELECT n FROM numbers WHERE n < 40000");
+        client.run("CREATE TABLE kinds AS SELECT n AS k, n % 3 AS kind FROM numbers WHERE n < 100");
+        let query = "SELECT kind, n % 1000 AS bin, SUM(n) AS total, MAX(n) AS high FROM t JOIN kinds ON n % 100 = k GROUP BY 1, 2";
+        client.run(&format!("CREATE DYNAMIC TABLE report {INCREMENTAL} AS {query}"));
+        client.run("INSERT INTO t SELECT n FROM numbers WHERE n >= 40000");
+        // Compaction moves the rows before some of them change.
+        client.run("CALL SYSTEM$WAIT(1, 'HOURS')");
+        client.run("UPDATE t SET n = n + 1 WHERE n % 5 = 0");
+        client.run("UPDATE kinds SET kind = 7 WHERE k < 9");
+        client.run("ALTER DYNAMIC TABLE report REFRESH");
+        assert_eq!(client.last_refresh("report", "refresh_action"), "INCREMENTAL");
+        assert_eq!(client.sorted("SELECT * FROM report"), client.sorted(query));
+    });
+}
+
+#[test]
+fn one_row_that_changes_more_than_the_memory_budget_holds_rebuilds_and_says_so() {
     with_stack(|| {
         let mut client =
             Client::open(Options { memory_bytes: Some(16 << 20), ..options(Sizes::default()) });
-        client.run("CREATE TABLE t (n INT)");
-        client.run(&format!(
-            "CREATE DYNAMIC TABLE doubled {INCREMENTAL} AS SELECT n * 2 AS n FROM t"
-        ));
         client.create_numbers(300_000);
-        client.run("INSERT INTO t SELECT n FROM numbers");
+        client.run("CREATE TABLE t (factor INT)");
+        client.run(&format!(
+            "CREATE DYNAMIC TABLE doubled {INCREMENTAL} AS SELECT n * factor AS n FROM t, numbers"
+        ));
+        client.run("INSERT INTO t VALUES (2)");
         client.run("ALTER DYNAMIC TABLE doubled REFRESH");
         let expected = "REINITIALIZE | The change does not fit in the memory budget.";
         assert_eq!(client.last_refresh("doubled", "refresh_action, reinit_reason"), expected);
