@@ -308,7 +308,15 @@ impl Stage<'_> {
 
     fn operators(&self, strategy: Strategy) -> Result<(Arc<dyn ExecutionPlan>, Planned)> {
         let Self { executor, estimator, spools, plan } = self;
-        Planner { executor, strategy, estimator, spools, operands: Cell::new(0) }.plan(plan)
+        Planner {
+            executor,
+            strategy,
+            estimator,
+            spools,
+            operands: Cell::new(0),
+            rounds: Default::default(),
+        }
+        .plan(plan)
     }
 
     /// The plan in operators that can be sent to workers.

@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator};
 use parking_lot::Mutex;
 
 use crate::function::FunctionId;
@@ -173,10 +173,21 @@ impl Listing {
                 Vec::from_iter(arguments.iter().map(Expr::to_string)).join(", ")
             ),
         };
+        let bracketed = |operand: Expr| {
+            Ok(match operand {
+                Expr::Column(_) => Transformed::no(operand),
+                _ => Transformed::yes(plan::column(format!("({operand})"))),
+            })
+        };
         let spelled = |part: Expr| {
             let mut text = match &part {
                 Expr::Column(column) => {
-                    self.names.get(column).cloned().unwrap_or(column.name.clone())
+                    // A column that has only a number must not read as a constant.
+                    let mark = if column.name.starts_with(char::is_numeric) { "#" } else { "" };
+                    self.names
+                        .get(column)
+                        .cloned()
+                        .unwrap_or_else(|| format!("{mark}{}", column.name))
                 }
                 Expr::Literal(constant, _) => literal(constant),
                 Expr::Alias(alias) => alias.expr.to_string(),
@@ -192,6 +203,12 @@ impl Listing {
                 }
                 Expr::WindowFunction(used) => {
                     call(used.fun.name().split('<').next().unwrap_or_default(), &used.params.args)
+                }
+                Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, .. }) => {
+                    return Ok(Transformed::no(part));
+                }
+                Expr::BinaryExpr(_) | Expr::Not(_) | Expr::IsNull(_) | Expr::IsNotNull(_) => {
+                    return part.map_children(bracketed);
                 }
                 _ => return Ok(Transformed::no(part)),
             };

@@ -54,7 +54,7 @@ pub(crate) use self::group::Group;
 pub(crate) use self::join::{Join, Key, Lone, Residual, Search, Side};
 pub(crate) use self::order::SortKey;
 pub use self::rounds::MAX_ROUNDS;
-pub(crate) use self::rounds::Rounds;
+pub(crate) use self::rounds::{PreviousRound, RoundScan, Rounds};
 pub(crate) use self::sets::EachSet;
 pub(crate) use self::sort::Sort;
 pub(crate) use self::top::Top;

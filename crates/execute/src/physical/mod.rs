@@ -9,11 +9,12 @@ mod joins;
 mod orders;
 mod rows;
 
-use std::cell::Cell;
-
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::Column;
 use datafusion::datasource::source_as_provider;
 
@@ -40,7 +41,7 @@ use freshet_base::{Error, Result};
 use self::rows::{Demand, Rows, field, fields_at, place_of, plain_column, schema_of};
 use crate::estimate::Estimator;
 use crate::nodes::PlanNode;
-use crate::operators::{self, BATCH_ROWS, Exec};
+use crate::operators::{self, BATCH_ROWS, Exec, OperatorExec, PreviousRound};
 use crate::profile::Planned;
 use crate::quick_forms::with_quick_forms;
 use crate::spool::Spools;
@@ -68,6 +69,8 @@ pub(crate) struct Planner<'a> {
     pub spools: &'a Spools,
     /// The columns that have been made for operands.
     pub operands: Cell<usize>,
+    /// For each recursion, by the name of its work table.
+    pub rounds: RefCell<HashMap<String, PreviousRound>>,
 }
 
 /// For DataFusion's operators: each term of an AND sees only the rows that those before it accept.
@@ -163,6 +166,16 @@ impl Planner<'_> {
         let places = demand.places_in(schema);
         let columns = Vec::from_iter(places.iter().copied().map(in_table));
         let output = schema_of(fields_at(schema, &places))?;
+        if let Some(work_table) = table.downcast_ref::<CteWorkTable>() {
+            let previous = self.rounds.borrow().get(work_table.name()).cloned();
+            let previous =
+                previous.ok_or_else(|| Error::internal("a round without its recursion"))?;
+            let scan = operators::RoundScan { previous, columns };
+            return Ok(Rows::new(
+                OperatorExec::plan(scan, Vec::new(), output.inner().clone(), 1),
+                output,
+            ));
+        }
         let Some(stored) = (self.executor.stored)(&*table) else {
             return Ok(Rows::new(self.provided(&*table, &columns)?, output));
         };
@@ -345,12 +358,14 @@ impl Planner<'_> {
     fn recursion(&self, node: &RecursiveQuery) -> Result<Rows> {
         let term =
             |term| Ok::<_, Error>(self.in_one_partition(self.exactly(term, Demand::all_of(term))?));
-        let (mut rows, step) = (term(&node.static_term)?, term(&node.recursive_term)?);
-        let schema = step.schema.clone();
-        let step = rows.absorb(step.through(operators::Rounds::default(), schema, 1));
-        let schema =
-            schema_of(fields_at(&node.schema, &Vec::from_iter(0..node.schema.fields().len())))?;
+        let (mut rows, rounds) = (term(&node.static_term)?, operators::Rounds::default());
+        self.rounds.borrow_mut().insert(node.name.clone(), rounds.previous.clone());
+        let step = rows.absorb(term(&node.recursive_term)?);
+        let all = Vec::from_iter(0..node.schema.fields().len());
+        let schema = schema_of(fields_at(&node.schema, &all))?;
         let (name, fields) = (node.name.clone(), schema.inner().clone());
+        let work_table = self.provided(&CteWorkTable::new(&name, fields.clone()), &all)?;
+        let step = OperatorExec::plan(rounds, vec![step.clone(), work_table], step.schema(), 1);
         let exec = RecursiveQueryExec::try_new(name, fields, rows.exec, step, node.is_distinct)?;
         Ok(Rows { exec: Arc::new(exec), schema, ..rows })
     }

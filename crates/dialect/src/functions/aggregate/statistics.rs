@@ -70,7 +70,10 @@ type Formula = fn(&Spread) -> Option<f64>;
 const OF_PAIRS: [(Names, Formula); 11] = [
     (&["COVAR_POP"], |s| s.covariance(s.xy, Of::Population)),
     (&["COVAR_SAMP"], |s| s.covariance(s.xy, Of::Sample)),
-    (&["CORR"], |s| ratio(s.xy, (s.xx * s.yy).sqrt())),
+    (&["CORR"], |s| match s.xx * s.yy {
+        product if product.is_normal() => ratio(s.xy, product.sqrt()),
+        _ => ratio(s.xy, s.xx.sqrt() * s.yy.sqrt()),
+    }),
     (&["REGR_AVGX"], |s| Some(s.mean_x)),
     (&["REGR_AVGY"], |s| Some(s.mean_y)),
     (&["REGR_SXX"], |s| Some(s.xx)),
