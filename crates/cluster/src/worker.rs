@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion_distributed::{DistributedExt, WorkerQueryContext};
 use freshet_base::{Code, Error, Result, STACK_BYTES, make_private};
 use freshet_bucket::KeySource;
-use freshet_execute::environment;
+use freshet_execute::{configured, environment};
 use freshet_storage::{CacheBudget, SegmentFolder, StoreLocation};
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -71,7 +71,7 @@ impl Worker {
         let new_session = move |context: WorkerQueryContext| {
             let builder = context.builder.with_distributed_user_codec(SealCodec(folders.clone()));
             let builder = builder.with_distributed_channel_resolver(channels.clone());
-            std::future::ready(Ok(builder.build()))
+            std::future::ready(configured(builder.build()))
         };
         let tasks = datafusion_distributed::Worker::from_session_builder(new_session)
             .with_runtime_env(environment(execution_bytes, scratch.path())?);

@@ -9,9 +9,11 @@ use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::error::ArrowError::OffsetOverflowError;
+use datafusion::common::config::ConfigNonZeroUsize;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
@@ -40,6 +42,8 @@ use crate::{AsStored, Placement, Profile, Workers};
 
 /// The rows of shared plans may take one part in this many of the budget.
 const BUDGET_PER_SPOOLS: usize = 8;
+/// Other statements may hold the memory instead, so an attempt waits no longer than this for it.
+const TIME_TO_UNWIND: Duration = Duration::from_millis(250);
 
 /// Takes the rows of a plan, from several threads at once. Each `partition` is in order.
 pub trait Sink: Sync {
@@ -90,7 +94,7 @@ impl Executor {
             .build()?;
         Ok(Self {
             runtime: runtime.into(),
-            session: session.into(),
+            session: configured(session)?.into(),
             memory_bytes,
             spill_folder: spill_folder.into(),
             stored,
@@ -338,8 +342,17 @@ impl Stage<'_> {
             Ok(sink)
         };
         let [first, others @ ..] = self.strategies();
+        let pool = &self.executor.session.runtime_env().memory_pool;
+        let reserved = pool.reserved();
         others.into_iter().fold(attempt(first), |outcome: Result<S>, strategy| match outcome {
-            Err(error) if error.kind() == ErrorKind::Memory => attempt(strategy),
+            Err(error) if error.kind() == ErrorKind::Memory => {
+                // The tasks of the failed attempt give their memory back as they end, which takes a moment.
+                let failed_at = Instant::now();
+                while pool.reserved() > reserved && failed_at.elapsed() < TIME_TO_UNWIND {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                attempt(strategy)
+            }
             outcome => outcome,
         })
     }
@@ -350,6 +363,14 @@ pub fn environment(memory_bytes: usize, spill_folder: &Path) -> Result<Arc<Runti
     let pool = Arc::new(FairSpillPool::new(memory_bytes));
     let builder = RuntimeEnvBuilder::new().with_memory_pool(pool);
     Ok(builder.with_temp_file_path(spill_folder).build_arc()?)
+}
+
+/// `session` with the settings that every process needs to run our plans.
+pub fn configured(mut session: SessionState) -> Result<SessionState, DataFusionError> {
+    // An exchange deadlocks if it has two spill files open (DataFusion issue 24883), so each batch closes its own.
+    session.config_mut().options_mut().execution.max_spill_file_size_bytes =
+        ConfigNonZeroUsize::try_new(1)?;
+    Ok(session)
 }
 
 /// Converts an error like `Error::from`, and also recognizes a lack of memory or disk space.

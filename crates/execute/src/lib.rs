@@ -40,7 +40,7 @@ pub use checkpoint::{checkpoint, interruptible, with_checkpoints};
 use datafusion::error::DataFusionError;
 pub use deferred::deferred;
 pub use digest::Digest;
-pub use executor::{Executor, Sink, Stage, classify, environment};
+pub use executor::{Executor, Sink, Stage, classify, configured, environment};
 pub use expression::{
     Expression, Predicate, clock, clock_at, evaluate_constant, fold_constants, is_clock,
     reads_clock,
