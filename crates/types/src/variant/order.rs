@@ -16,6 +16,21 @@ impl Variant<'_> {
         key
     }
 
+    /// A test of whether a value has the same [sort key](Self::sort_key) as this one.
+    pub fn matcher(self) -> impl FnMut(Variant) -> bool {
+        // Text has one encoding, and equals nothing but text.
+        let wanted = (!matches!(self.value(), Value::Text(_))).then(|| self.sort_key());
+        let mut key = Vec::new();
+        move |other| match &wanted {
+            Some(wanted) if self.0 != other.0 => {
+                key.clear();
+                other.write_key(&mut key, 0);
+                key == *wanted
+            }
+            _ => self.0 == other.0,
+        }
+    }
+
     fn write_key(self, key: &mut Vec<u8>, depth: usize) {
         match self.value() {
             _ if depth > MAX_DEPTH => write_bytes(12, self.0, key),

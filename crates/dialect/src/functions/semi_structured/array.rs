@@ -88,8 +88,8 @@ pub fn register(list: &mut Registry) {
         Some(position(row.array(1)?, row.element(0))? as i64)
     });
     list.by_row(&["ARRAY_REMOVE"], 2..=2, &[Array, SqlType::Variant], Array, |row| {
-        let removed = row.variant(1)?.sort_key();
-        Some(VariantBuf::array(row.array(0)?.iter().filter(|item| item.sort_key() != removed)))
+        let mut is_removed = row.variant(1)?.matcher();
+        Some(VariantBuf::array(row.array(0)?.iter().filter(|&item| !is_removed(item))))
     });
     list.by_row(&["ARRAY_DISTINCT"], 1..=1, &[Array], Array, |row| {
         let mut seen = HashSet::new();
@@ -181,8 +181,7 @@ fn defined(items: Items<'_>) -> impl Iterator<Item = Variant<'_>> {
 }
 
 fn position(items: Items, wanted: Variant) -> Option<usize> {
-    let wanted = wanted.sort_key();
-    items.iter().position(|item| item.sort_key() == wanted)
+    items.iter().position(wanted.matcher())
 }
 
 /// The items that find a partner among `others`, each of which serves once, and those that do not.
