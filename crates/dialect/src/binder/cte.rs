@@ -157,8 +157,54 @@ pub fn roomy(sql_type: SqlType) -> SqlType {
     }
 }
 
+/// How often `body` names the table `name`, where no WITH inside it has taken that name over.
 fn mentions(body: &impl ast::Visit, name: &Name) -> usize {
-    mentions_in(body).get(name).copied().unwrap_or(0)
+    let mut counter = Mentions { name, count: 0, hidden_depth: 0 };
+    let _ = body.visit(&mut counter);
+    counter.count
+}
+
+struct Mentions<'a> {
+    name: &'a Name,
+    count: usize,
+    /// How many queries deep the walk is within one that has a CTE of that name.
+    hidden_depth: usize,
+}
+
+impl ast::Visitor for Mentions<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        let ctes = query.with.as_ref().map_or(&[][..], |with| &with.cte_tables);
+        if self.hidden_depth > 0 {
+            self.hidden_depth += 1;
+        } else if let Some(own) = ctes.iter().position(|cte| name_of(&cte.alias.name) == *self.name)
+        {
+            // The outer name still holds in the CTEs before that one, and in all of it but a recursive step.
+            self.count +=
+                ctes[..own].iter().map(|cte| mentions(&cte.query, self.name)).sum::<usize>();
+            self.count += match bare_body(&ctes[own].query) {
+                Some(SetExpr::SetOperation { left, op: SetOperator::Union, .. }) => {
+                    mentions(left, self.name)
+                }
+                _ => mentions(&ctes[own].query, self.name),
+            };
+            self.hidden_depth = 1;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+        self.hidden_depth = self.hidden_depth.saturating_sub(1);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_relation(&mut self, relation: &ast::ObjectName) -> ControlFlow<()> {
+        let is_named = object_name_of(relation)
+            .is_ok_and(|found| found.containers.is_empty() && found.name == *self.name);
+        self.count += usize::from(is_named && self.hidden_depth == 0);
+        ControlFlow::Continue(())
+    }
 }
 
 /// How often each unqualified table name occurs in `body`.
